@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.22)
+project(tidl_ep CXX)
+
+option(TIDL_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+# A contracted multiply and add would round differently from one CPU to the next.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra $<$<BOOL:${TIDL_WERROR}>:-Werror>)
+include_directories(csrc)
+
+# Builds a folder of kernels with its instruction set's flags; a folder with a vec.h gets the portable kernels too.
+function(add_kernel_family name)
+  file(GLOB sources CONFIGURE_DEPENDS csrc/kernels/${name}/*.cc)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/csrc/kernels/${name}/vec.h)
+    file(GLOB portable CONFIGURE_DEPENDS csrc/kernels/portable/*.cc)
+  endif()
+  add_library(kernels_${name} OBJECT ${sources} ${portable})
+  target_compile_definitions(kernels_${name} PRIVATE TIDL_FAMILY=${name})
+  target_compile_options(kernels_${name} PRIVATE -O3 -iquote${PROJECT_SOURCE_DIR}/csrc/kernels/${name} ${ARGN})
+  target_sources(engine INTERFACE $<TARGET_OBJECTS:kernels_${name}>)
+endfunction()
+
+# Object files rather than an archive, from which the linker would drop the layers: they register themselves.
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS csrc/base/*.cc csrc/ops/*.cc csrc/runtime/*.cc)
+add_library(engine OBJECT ${engine_sources} csrc/kernels/families.cc)
+
+add_kernel_family(scalar)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernel_family(avx2 -mavx2 -mfma)
+endif()

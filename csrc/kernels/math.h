@@ -1,0 +1,7 @@
+#pragma once
+
+namespace tidl {
+
+struct MathKernels {};
+
+}  // namespace tidl

@@ -1,0 +1,54 @@
+// The one element-wise function of the engine: a short list of float steps. It is a layer by itself, and the end of
+// any layer that computes floats, which thereby never rounds its own result to 8 bits before the activation.
+//
+// Values are numbered: 0 is the owning layer's result, 1 to n are the operands (the layer's last n inputs, broadcast),
+// and each step adds one. The last value is stored. The attributes are `operands` (n), `steps` (names between spaces)
+// and `arguments` (the value numbers that the steps take, one after another). Without them, the result is stored as it
+// is.
+#pragma once
+
+#include <optional>
+
+#include "ops/codec.h"
+#include "ops/layer.h"
+
+namespace tidl {
+
+// A function that is at most `clamp(result + residual, low, high)`. Convolutions do this much in registers.
+struct LinearForm {
+  std::optional<size_t> residual;  // An index among the layer's inputs; never a constant.
+  float low;                       // Infinite where there is no bound.
+  float high;
+};
+
+// A function bound to the shapes of one plan.
+class Finisher {
+ public:
+  virtual ~Finisher() = default;
+  virtual size_t scratch_bytes() const = 0;
+  // Applies the function to a dense block of the layer's result, which it may overwrite, and stores the block in the
+  // layer's first output. `result` is null for a function that does not use value 0, and is followed by kSlack bytes.
+  virtual void finish(float* result, const Block& block, const Run& run, std::byte* scratch) const = 0;
+};
+
+class Function {
+ public:
+  explicit Function(const LayerSource& source);
+
+  // How many of the layer's inputs come before the function's operands.
+  size_t own_inputs() const;
+  std::optional<LinearForm> linear_form() const;
+  // The shape to which the layer's result and the operands broadcast.
+  Shape output_shape(const Shape& result, Operands inputs) const;
+
+  // For a result of the output's shape, handed over in blocks of any size.
+  std::shared_ptr<const Finisher> prepare(Operands inputs, const Operand& output) const;
+  // For a result that must be broadcast: a job that reads all of it, dense, from the start of the shared scratch.
+  Job prepare_broadcast(const Shape& result, Operands inputs, const Operand& output) const;
+
+ private:
+  struct Program;
+  std::shared_ptr<const Program> program_;
+};
+
+}  // namespace tidl

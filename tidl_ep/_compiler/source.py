@@ -1,0 +1,77 @@
+"""The ONNX graph as support rules and lowerings see it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .ir import Shape
+
+
+class UnsupportedError(Exception):
+    """A node stays on the CPU. The reason and the remedy are shown to the user beside the node's name."""
+
+    def __init__(self, reason: str, remedy: str = "") -> None:
+        super().__init__(reason)
+        self.reason, self.remedy = reason, remedy
+
+
+def require(condition: object, reason: str, remedy: str = "") -> None:
+    if not condition:
+        raise UnsupportedError(reason, remedy)
+
+
+@dataclass(eq=False)
+class Value:
+    name: str
+    dtype: np.dtype | None  # None for a sequence, a map or an unknown type
+    known_shape: Shape | None  # None if even the rank is unknown
+    constant: np.ndarray | None = None
+    from_shapes: bool = False  # computed from tensors' shapes and constants alone
+    exact: bool = False  # the engine holds the very values that ONNX defines, so operators that jump may read it
+
+    @property
+    def shape(self) -> Shape:
+        if self.known_shape is None:
+            raise UnsupportedError(f"the rank of '{self.name}' is unknown", "declare the shapes of the model's inputs")
+        return self.known_shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def require_constant(self, role: str) -> np.ndarray:
+        if self.constant is None:
+            raise UnsupportedError(f"its {role} '{self.name}' is not constant", "store it as an initializer")
+        return self.constant
+
+
+@dataclass(eq=False)
+class Node:
+    index: int
+    name: str  # of an unnamed node, its first output's
+    op_type: str
+    domain: str  # empty for ONNX's own
+    opset: int  # compare it only with versions in which the operator changed
+    inputs: list[Value | None]  # None is an optional one left out
+    outputs: list[Value | None]
+    attributes: dict[str, Any]  # numbers, text, lists of those, and arrays; defaults may be absent
+    captured: list[Value] = field(default_factory=list)  # what the bodies of If, Loop and Scan read from outside
+
+    def optional(self, position: int) -> Value | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def input(self, position: int = 0) -> Value:
+        value = self.optional(position)
+        if value is None:
+            raise UnsupportedError(f"its input {position} is missing")
+        return value
+
+    def optional_output(self, position: int) -> Value | None:
+        return self.outputs[position] if position < len(self.outputs) else None
+
+    def output(self, position: int = 0) -> Value:
+        value = self.optional_output(position)
+        if value is None:
+            raise UnsupportedError(f"its output {position} is missing")
+        return value
