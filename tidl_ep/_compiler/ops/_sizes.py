@@ -1,0 +1,69 @@
+"""What can be told, while compiling, about the entries of a tensor of sizes.
+
+A dynamic export builds a target such as [batch, 12, -1] from Shape, Gather and Concat. Following those layers back
+keeps the 12 static, and shows that the first entry is an axis of a certain tensor.
+"""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from ..builder import Builder
+from ..ir import INDEX, Layer, Tensor
+
+_MAX_ENTRIES = 64
+_MAX_DEPTH = 8
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The run-time size of one axis of a tensor."""
+
+    tensor: Tensor
+    position: int
+
+
+Entry = int | Axis | None
+
+
+def axes_of(tensor: Tensor) -> list[Entry]:
+    return [Axis(tensor, position) if size is None else size for position, size in enumerate(tensor.shape)]
+
+
+def entries_of(builder: Builder, tensor: Tensor, depth: int = _MAX_DEPTH) -> list[Entry] | None:
+    """The elements of a short integer tensor, or None if not even their number is known."""
+    known = [size for size in tensor.shape if size is not None]
+    if len(known) < len(tensor.shape) or prod(known) > _MAX_ENTRIES:
+        return None
+    if tensor.constant is not None:
+        return [int(entry) for entry in tensor.constant.flat]
+    layer = next((layer for layer in reversed(builder.graph.layers) if tensor in layer.outputs), None)
+    entries = _follow(builder, layer, depth - 1) if layer and depth and tensor.dtype == INDEX else None
+    return entries if entries is not None and len(entries) == prod(known) else [None] * prod(known)
+
+
+def _follow(builder: Builder, layer: Layer, depth: int) -> list[Entry] | None:
+    if layer.kind == "shape":
+        return axes_of(layer.inputs[0])
+    if layer.kind not in ("reshape", "concat", "gather", "slice") or len(layer.inputs[0].shape) > 1:
+        return None
+    if layer.kind == "concat":
+        return [entry for part in layer.inputs for entry in entries_of(builder, part, depth) or ()]
+    source = entries_of(builder, layer.inputs[0], depth)
+    if source is None or layer.kind == "reshape":
+        return source
+    arguments = [argument.constant.ravel().tolist() for argument in layer.inputs[1:] if argument.constant is not None]
+    if len(arguments) < len(layer.inputs) - 1:
+        return None
+    if layer.kind == "gather":
+        return [source[index] for index in arguments[0] if -len(source) <= index < len(source)]
+    return [source[index] for index in slice_range(len(source), *np.ravel(arguments).tolist())]
+
+
+def slice_range(size: int, start: int, end: int, step: int) -> range:
+    """The indices that ONNX's Slice takes. Unlike Python's, a backward slice that starts too far back takes index 0."""
+    start, end = (bound + size if bound < 0 else bound for bound in (start, end))
+    if step > 0:
+        return range(min(max(start, 0), size), min(max(end, 0), size), step)
+    return range(min(max(start, 0), size - 1), min(max(end, -1), size - 1), step)
