@@ -1,0 +1,46 @@
+// All that is settled for one set of input shapes. A plan holds no activations, so any number of runs may share it.
+#pragma once
+
+#include <vector>
+
+#include "ops/layer.h"
+
+namespace tidl {
+
+// A dense graph input, of the type that the graph declares.
+struct Input {
+  std::span<const int64_t> shape;
+  const void* data;
+};
+
+// Where a tensor lies during a run.
+struct Place {
+  enum class Region { arena, input, output, value };
+  Region region = Region::arena;
+  size_t index = 0;   // Which of the caller's inputs or outputs, or of the plan's values.
+  size_t offset = 0;  // In bytes.
+};
+
+struct PlannedTensor {
+  Shape shape;
+  int64_t pitch = 0;
+  size_t bytes = 0;  // From its first element to the end of its last.
+  Place place;
+};
+
+struct PlannedLayer {
+  Job job;  // Has no `run` where the outputs are empty or were computed while planning.
+  size_t shared_scratch_offset = 0;
+};
+
+// Valid for as long as the network that made it.
+struct Plan {
+  std::vector<Shape> output_shapes;
+  std::vector<PlannedTensor> tensors;  // In the graph's order, as are the layers.
+  std::vector<PlannedLayer> layers;
+  std::vector<Array> values;  // Constants, and tensors computed while planning.
+  size_t arena_bytes = 0;
+  size_t thread_scratch = 0;
+};
+
+}  // namespace tidl
