@@ -1,0 +1,54 @@
+// The providers' options. Parsing, errors, the Python view and docs/options.md all come from one table.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace tidl {
+
+enum class OptionType { flag, integer, real, text, names };
+
+enum class OptionUse {
+  compile,    // The execution provider checks the value and does no more.
+  both,       // When compiling and when running.
+  detection,  // Describes post-processing that TI substitutes for the model's own. Draws one warning.
+  none,       // Accepted whatever its value, so that scripts written for TI's tools run unchanged.
+};
+
+struct OptionSpec {
+  std::string_view key;
+  OptionUse use;
+  std::string_view meaning;
+  OptionType type = OptionType::text;
+  std::string_view fallback = {};  // Empty: the option is unset.
+  std::string_view allowed = {};   // For integers: "8, 16, 32" or "1 to 100".
+};
+
+std::span<const OptionSpec> option_table();
+
+using Names = std::vector<std::string>;
+using OptionValue = std::variant<std::monostate, bool, int64_t, double, std::string, Names>;
+
+enum class Stage { compile, run };
+
+struct Options {
+  std::map<std::string, OptionValue> values;  // Every option that has an effect.
+  std::vector<std::string> warnings;
+  std::vector<std::string> without_effect;  // The keys of those that were set in vain.
+
+  int64_t integer(const std::string& key) const { return std::get<int64_t>(values.at(key)); }
+  std::string text(const std::string& key) const {  // Empty if unset.
+    const auto* value = std::get_if<std::string>(&values.at(key));
+    return value ? *value : "";
+  }
+};
+
+// Throws Error for a bad value. Lists given as @path are read only for compiling: the file need not reach the target.
+Options parse_options(const std::map<std::string, std::string>& given, Stage stage);
+
+}  // namespace tidl

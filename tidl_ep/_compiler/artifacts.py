@@ -1,0 +1,169 @@
+"""Write an artifacts folder, and read one for the tools. Inference reads it in csrc/provider/artifacts.cc.
+
+onnxrtMetaData.txt holds the checksum of every other file that inference needs and is replaced last. So a folder holds
+one whole compilation, or is refused.
+"""
+
+import errno
+import fcntl
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from .. import _engine
+from . import engine
+from .ir import Graph
+from .record import Record, onnx_names_of, restore_onnx_names
+
+MANIFEST = "onnxrtMetaData.txt"
+TEMP_DIR = "tempDir"
+
+_FORMAT = "1"
+_PROGRESS = f"{TEMP_DIR}/calibration_progress.txt"
+_STAGING = ".tidl-ep-staging"
+_SUBGRAPH_FILE = re.compile(r"subgraph_\d+_tidl_(io_1\.bin|net\.bin(\.layer_info\.txt|_netLog\.txt|\.svg)?)")
+_PLAIN = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in "%,=")
+
+
+@dataclass(frozen=True)
+class Region:
+    """How the execution provider finds a subgraph in a model, and knows it for the same."""
+
+    inputs: list[str]
+    outputs: list[list[str]]  # each under every name that it may have once ONNX Runtime drops Identity nodes
+    hash: str
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    hash: str  # empty for a model given as bytes
+    external_data: list[str]
+
+
+@dataclass(frozen=True)
+class Artifacts:
+    record: Record
+    subgraphs: list[Graph]  # with their ONNX names
+
+
+def network_name(index: int) -> str:
+    return f"subgraph_{index}_tidl_net.bin"
+
+
+def inference_files(artifacts: Artifacts, regions: Sequence[Region], model: ModelFiles) -> dict[str, bytes]:
+    """TI's four kinds of file, by name."""
+    record = artifacts.record
+    files: dict[str, bytes] = {}
+    manifest: dict[str, object] = {"numGraphNodes": len(record.nodes)}
+    allowed = [len(regions)]
+    for index, (graph, region) in enumerate(zip(artifacts.subgraphs, regions, strict=True)):
+        members = [number for number, node in enumerate(record.nodes) if node.subgraph == index]
+        allowed += [len(members), *members]
+        network = files[network_name(index)] = engine.serialize(graph, onnx_names_of(graph))
+        boundary = files[f"subgraph_{index}_tidl_io_1.bin"] = _key_values(
+            {"hash": region.hash, "inputs": _names(region.inputs), "numOutputs": len(region.outputs)}
+            | {f"output{position}": _names(names) for position, names in enumerate(region.outputs)}
+        )
+        facts = {
+            "subGraphName": f"subgraph_{index}",
+            "numInputs": len(region.inputs),
+            "numOutputs": len(region.outputs),
+            "inputIdx": ",".join(map(str, range(len(region.inputs)))),
+            "inDataNames": _names(region.inputs),
+            "outDataNames": _names([names[0] for names in region.outputs]),
+            "netChecksum": _engine.checksum(network),
+            "ioChecksum": _engine.checksum(boundary),
+        }
+        manifest |= {f"{index}:{key}": value for key, value in facts.items()}
+    manifest |= {
+        "tidlEpFormat": _FORMAT,
+        "subgraphCount": len(regions),
+        "modelHash": model.hash,
+        "externalData": _names(model.external_data),
+        "record": quote(record.to_json(), _PLAIN + ", "),
+    }
+    files["allowedNode.txt"] = "".join(f"{number}\n" for number in allowed).encode()
+    files[MANIFEST] = _key_values(manifest)
+    return files
+
+
+def note_progress(folder: Path, done: int, wanted: int) -> None:
+    """Leave word of an unfinished calibration, beside whatever an earlier one left."""
+    with _writing(folder) as staging:
+        (staging / "progress").write_text(f"{done} of {wanted}\n")
+        (staging / "progress").replace(folder / _PROGRESS)
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Replace an earlier compilation. Nothing of it is touched until all of the new one is on the disk."""
+    with _writing(folder) as staging:
+        (staging / TEMP_DIR).mkdir()
+        for name, content in files.items():
+            with (staging / name).open("wb") as file:
+                file.write(content)
+                if not name.startswith(TEMP_DIR):
+                    file.flush()
+                    os.fsync(file.fileno())
+        for name in sorted(files, key=lambda name: (not name.startswith(TEMP_DIR), name == MANIFEST)):
+            (staging / name).replace(folder / name)
+        (folder / _PROGRESS).unlink(missing_ok=True)
+        for path in [*folder.iterdir(), *(folder / TEMP_DIR).iterdir()]:
+            if _SUBGRAPH_FILE.fullmatch(path.name) and str(path.relative_to(folder)) not in files:
+                path.unlink()
+
+
+def read_artifacts(folder: Path) -> Artifacts:
+    """Raises `_engine.Error`, with the execution provider's words, for a folder that it would refuse."""
+    record, networks = _engine.read_artifacts(os.fsencode(folder))
+    subgraphs = []
+    for network in networks:
+        graph, metadata = engine.deserialize(network)
+        restore_onnx_names(graph, metadata)
+        subgraphs.append(graph)
+    return Artifacts(Record.from_json(unquote(record)), subgraphs)
+
+
+def _names(names: Sequence[str]) -> str:
+    return ",".join(quote(name, _PLAIN) for name in names)
+
+
+def _key_values(entries: Mapping[str, object]) -> bytes:
+    return "".join(f"{key}={value}\n" for key, value in entries.items()).encode()
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[Path]:
+    """Lock the folder against readers and other writers, and provide an empty folder inside it."""
+    staging = folder / _STAGING
+    try:
+        (folder / TEMP_DIR).mkdir(parents=True, exist_ok=True)
+        with _locked(folder):
+            shutil.rmtree(staging, ignore_errors=True)  # left by a compilation that was killed
+            staging.mkdir()
+            try:
+                yield staging
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+    except OSError as error:
+        remedy = "free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else "make it writable"
+        raise _engine.Error(
+            f"cannot write to the artifacts folder '{folder}': {error.strerror}; {remedy} or set 'artifacts_folder'"
+        ) from error
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        with suppress(OSError):  # Some network file systems have no locks. The checksums still expose a mixture.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        with suppress(OSError):  # Closing would not release a lock that a forked child has inherited.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
