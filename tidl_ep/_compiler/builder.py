@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .ir import FLOAT, Graph, Layer, Shape, Step, Tensor, constant
+from .ir import FLOAT, INDEX, Graph, Layer, Shape, Step, Tensor, constant
 from .source import Node, Value, require
 
 Layout = tuple[int, ...]  # a value's ONNX axes, in the order in which they lie in memory
@@ -35,6 +35,9 @@ class Builder:
         self.graph = Graph()
         self.node: Node | None = None  # the one being lowered; it gives its name to new layers
         self._held: dict[Value, dict[Layout, Tensor]] = {}
+
+    def holds(self, value: Value) -> bool:
+        return value in self._held
 
     def layout_of(self, value: Value) -> Layout:
         """The order in which the value can be read at no cost."""
@@ -99,6 +102,8 @@ class Builder:
 
     @staticmethod
     def _require_element_type(value: Value, dtype: np.dtype | None) -> np.dtype:
+        if dtype == np.bool_:  # the partitioner keeps these away from boundaries
+            return INDEX
         require(dtype is not None and dtype in ELEMENT_TYPES, f"'{value.name}' has the type {dtype or 'unknown'}")
         return np.dtype(dtype)
 

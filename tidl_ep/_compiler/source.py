@@ -29,6 +29,13 @@ class Value:
     constant: np.ndarray | None = None
     from_shapes: bool = False  # computed from tensors' shapes and constants alone
     exact: bool = False  # the engine holds the very values that ONNX defines, so operators that jump may read it
+    producer: "Node | None" = field(default=None, repr=False)
+    consumers: list["Node"] = field(default_factory=list, repr=False)
+    is_output: bool = False  # of the model
+
+    @property
+    def is_used(self) -> bool:
+        return self.is_output or bool(self.consumers)
 
     @property
     def shape(self) -> Shape:
@@ -48,7 +55,7 @@ class Value:
 
 @dataclass(eq=False)
 class Node:
-    index: int
+    index: int  # its position in the ONNX graph's list of nodes
     name: str  # of an unnamed node, its first output's
     op_type: str
     domain: str  # empty for ONNX's own
@@ -57,6 +64,19 @@ class Node:
     outputs: list[Value | None]
     attributes: dict[str, Any]  # numbers, text, lists of those, and arrays; defaults may be absent
     captured: list[Value] = field(default_factory=list)  # what the bodies of If, Loop and Scan read from outside
+
+    @property
+    def reads(self) -> list[Value]:
+        return [value for value in self.inputs if value] + self.captured
+
+    @property
+    def writes(self) -> list[Value]:
+        return [value for value in self.outputs if value]
+
+    @property
+    def is_folded(self) -> bool:
+        """Whether its results are known while compiling, so that nothing is left to compute."""
+        return all(value.constant is not None for value in self.writes)
 
     def optional(self, position: int) -> Value | None:
         return self.inputs[position] if position < len(self.inputs) else None
@@ -75,3 +95,30 @@ class Node:
         if value is None:
             raise UnsupportedError(f"its output {position} is missing")
         return value
+
+
+@dataclass(eq=False)
+class SourceGraph:
+    nodes: list[Node]  # in an order in which they can run
+    inputs: list[Value]  # without the weights that are listed as inputs
+    outputs: list[Value]
+
+
+@dataclass(eq=False)
+class Group:
+    """Nodes that become one subgraph. Walking back from its outputs to its inputs visits exactly its nodes."""
+
+    nodes: list[Node]
+    inputs: list[Value]  # no initializers; a constant that a CPU node computes is listed, but never read
+    outputs: list[Value]
+
+    @classmethod
+    def of(cls, nodes: list[Node]) -> "Group":
+        inside = set(nodes)
+        reads = dict.fromkeys(value for node in nodes for value in node.reads if value.producer not in inside)
+        writes = (value for node in nodes for value in node.writes)
+        return cls(
+            nodes,
+            [value for value in reads if value.producer or value.constant is None],
+            [value for value in writes if value.is_output or not inside.issuperset(value.consumers)],
+        )

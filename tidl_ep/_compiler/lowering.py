@@ -1,0 +1,51 @@
+"""Turns a group of ONNX nodes into a simplified float graph for the engine."""
+
+from .builder import Builder, onnx_order
+from .ir import Graph, Tensor
+from .ops import LOWERINGS
+from .passes import simplify
+from .source import Group, Node, UnsupportedError, Value, require
+
+
+def lower(group: Group) -> Graph:
+    """The graph's inputs and outputs are the group's, in its order, with their axes in ONNX's order."""
+    builder = Builder()
+    inputs = [builder.read(value) if value.constant is None else _unread_input(value) for value in group.inputs]
+    for node in group.nodes:
+        lower_node(builder, node)
+    graph = builder.graph
+    graph.inputs = inputs
+    builder.node = None
+    graph.outputs = [_own_output(builder, value) for value in group.outputs]
+    simplify(graph)
+    return graph
+
+
+def lower_node(builder: Builder, node: Node) -> None:
+    """Raises UnsupportedError if the node must stay on the CPU."""
+    if node.is_folded:
+        return
+    lowering = LOWERINGS.get((node.domain, node.op_type))
+    if lowering is None:
+        operator = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+        raise UnsupportedError(
+            f"the engine has no {operator}", "express it with operators that docs/operators.md lists"
+        )
+    builder.node = node
+    lowering(builder, node)
+    for value in node.writes:
+        require(builder.holds(value) or not value.is_used, f"its output '{value.name}' is not supported")
+
+
+def _unread_input(value: Value) -> Tensor:
+    assert value.dtype is not None
+    return Tensor(value.name, value.shape, value.dtype, onnx_name=value.name, layout=onnx_order(value.rank))
+
+
+def _own_output(builder: Builder, value: Value) -> Tensor:
+    """Copy the value, since it may share its tensor with an input or another output. A pass drops needless copies."""
+    source = builder.read(value)
+    order = onnx_order(value.rank)
+    tensor = builder.layer("transpose", [source], source.shape, source.dtype, order=list(order))
+    tensor.name, tensor.onnx_name, tensor.layout, tensor.exact = value.name, value.name, order, source.exact
+    return tensor

@@ -1,0 +1,130 @@
+"""Reads an ONNX model, raw or as ONNX Runtime has rewritten it, and works out what is known of each value."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, helper, numpy_helper
+
+from .folding import DATA_MOVEMENT, fold
+from .inference import Inference, declared_type
+from .ir import FLOAT
+from .source import Node, SourceGraph, Value
+
+# In float32, the engine computes these without error.
+_KEEP_EXACT = DATA_MOVEMENT | {"Cast", "CastLike", "Abs", "Neg", "Relu", "Floor", "Ceil", "Round", "Sign"}
+
+
+def read_graph(model: onnx.ModelProto) -> SourceGraph:
+    """External data must already be loaded."""
+    graph = model.graph
+    opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
+    inference = Inference(model, opsets)
+    values = {name: _constant(name, array) for name, array in _initializers(graph)}
+    inputs = [Value(info.name, *declared_type(info), exact=True) for info in graph.input if info.name not in values]
+    values.update({value.name: value for value in inputs})
+
+    def find(name: str) -> Value:
+        if name not in values:
+            raise ValueError(f"the model reads the tensor '{name}', which nothing defines")
+        return values[name]
+
+    nodes = []
+    for index in _running_order(graph):
+        proto = graph.node[index]
+        node = Node(
+            index=index,
+            name=proto.name or next(filter(None, proto.output), proto.op_type),
+            op_type=proto.op_type,
+            domain=_domain(proto.domain),
+            opset=opsets.get(_domain(proto.domain), 1),
+            inputs=[find(name) if name else None for name in proto.input],
+            outputs=[Value(name, None, None) if name else None for name in proto.output],
+            attributes={attribute.name: _attribute(attribute) for attribute in proto.attribute},
+            captured=[find(name) for name in _captured_names(proto)],
+        )
+        for value in dict.fromkeys(node.reads):
+            value.consumers.append(node)
+        for value in node.writes:
+            value.producer, values[value.name] = node, value
+        inference.infer(node, proto)
+        fold(node, proto)
+        _mark_origins(node)
+        nodes.append(node)
+
+    outputs = [find(info.name) for info in graph.output]
+    for value in outputs:
+        value.is_output = True
+    return SourceGraph(nodes, inputs, outputs)
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _constant(name: str, array: np.ndarray) -> Value:
+    return Value(name, array.dtype, array.shape, array, from_shapes=True, exact=True)
+
+
+def _initializers(graph: onnx.GraphProto) -> Iterator[tuple[str, np.ndarray]]:
+    yield from ((tensor.name, numpy_helper.to_array(tensor)) for tensor in graph.initializer)
+    yield from ((sparse.values.name, _dense(sparse)) for sparse in graph.sparse_initializer)
+
+
+def _dense(sparse: onnx.SparseTensorProto) -> np.ndarray:
+    entries, indices = numpy_helper.to_array(sparse.values), numpy_helper.to_array(sparse.indices)
+    array = np.zeros(tuple(sparse.dims), entries.dtype)
+    array.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), array.shape)] = entries
+    return array
+
+
+def _attribute(attribute: AttributeProto) -> Any:
+    value = helper.get_attribute_value(attribute)
+    match attribute.type:
+        case AttributeProto.STRING:
+            return value.decode(errors="replace")
+        case AttributeProto.STRINGS:
+            return [text.decode(errors="replace") for text in value]
+        case AttributeProto.TENSOR:
+            return numpy_helper.to_array(value)
+        case AttributeProto.SPARSE_TENSOR:
+            return _dense(value)
+    return value
+
+
+def _captured_names(node: onnx.NodeProto) -> list[str]:
+    names: list[str] = []
+    for body in (attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH):
+        own = {"", *(info.name for info in body.input), *(tensor.name for tensor in body.initializer)}
+        own.update(sparse.values.name for sparse in body.sparse_initializer)
+        own.update(name for inner in body.node for name in inner.output)
+        used = [name for inner in body.node for name in (*inner.input, *_captured_names(inner))]
+        names += [name for name in (*used, *(info.name for info in body.output)) if name not in own]
+    return list(dict.fromkeys(names))
+
+
+def _running_order(graph: onnx.GraphProto) -> list[int]:
+    """The file's own order if it is a valid one, as it is unless an editing tool has appended nodes."""
+    writers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
+    before = {
+        index: [writers[name] for name in (*node.input, *_captured_names(node)) if name in writers]
+        for index, node in enumerate(graph.node)
+    }
+    if all(earlier < index for index, needed in before.items() for earlier in needed):
+        return list(before)
+    try:
+        return list(TopologicalSorter(before).static_order())
+    except CycleError as error:
+        raise ValueError(f"the model has a cycle through the node '{graph.node[error.args[1][0]].name}'") from None
+
+
+def _mark_origins(node: Node) -> None:
+    is_random = node.op_type.startswith("Random") or node.op_type in ("Bernoulli", "Multinomial")
+    from_shapes = node.op_type in ("Shape", "Size") or (not is_random and all(v.from_shapes for v in node.reads))
+    sources = node.reads[:1] if node.op_type == "CastLike" else node.reads
+    keeps_exact = node.op_type in _KEEP_EXACT and all(value.exact for value in sources)
+    for value in node.writes:
+        value.from_shapes = from_shapes or value.constant is not None
+        value.exact = value.from_shapes or keeps_exact or value.dtype != FLOAT
