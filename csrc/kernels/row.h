@@ -1,7 +1,103 @@
+// Kernels of the layers that compute in floats: pooling, resizing, statistics along lines, and matrix products.
+//
+// Sizes and pitches count elements. A kernel marked "overruns" may read and write up to kSlack bytes past the end of
+// its dense buffers, which therefore lie in scratch.
 #pragma once
+
+#include <cstdint>
 
 namespace tidl {
 
-struct RowKernels {};
+// `count` lines of `length` values. They lie one after another, or else side by side: the columns of a dense matrix.
+struct LineBlock {
+  float* values;
+  int64_t count;
+  int64_t length;
+  bool side_by_side;
+};
+
+enum class Fold { sum, sum_of_squares, max, min, product };
+
+// A fold takes this many values at a time, so that the error of a long sum grows slowly.
+constexpr int64_t kFoldSpan = 1024;
+
+// The part of a pooling window that lies inside the input, along one axis.
+struct Window {
+  int32_t first;
+  int32_t taps;
+  int32_t weight;  // What an average counts for it.
+};
+
+// One output pixel for each window. Tap t of a window starts at first * source_pitch + t * tap_step.
+struct WindowRow {
+  const Window* windows;
+  int64_t count;
+  int64_t channels;
+  int64_t source_pitch;
+  int64_t tap_step;
+  int64_t target_pitch;
+};
+
+// For each output pixel, `taps` input pixels and their weights.
+struct TapTable {
+  const int32_t* indices;
+  const float* weights;
+  int64_t taps;
+  int64_t count;
+};
+
+// c = a * b, or c += a * b: each element is one chain of fma along the depth.
+struct MatrixProduct {
+  int64_t rows, columns, depth;
+  const float* a;
+  int64_t a_row_step, a_depth_step;
+  const float* b;  // Each row is read up to the next multiple of 8 columns.
+  int64_t b_pitch;
+  float* c;
+  int64_t c_pitch;
+  bool accumulate;
+};
+
+// Attention takes this many queries at a time, side by side.
+constexpr int64_t kStrip = 16;
+
+// A softmax over keys that arrive in blocks, for one strip of queries.
+struct RunningSoftmax {
+  float maxima[kStrip];
+  float sums[kStrip];
+  float corrections[kStrip];  // What the last block multiplied all earlier weights by.
+};
+
+struct RowKernels {
+  // Within a span, value i goes to partial result i % 8. The 8 are combined in order, and then the spans. Overruns.
+  void (*fold)(Fold fold, const LineBlock& lines, float* results);
+  // value = (value - shift) * factor, with one of each for a line. Either may be null.
+  void (*shift_and_scale)(const LineBlock& lines, const float* shifts, const float* factors);
+  // The exponential of values that are at most 0, in place. Overruns.
+  void (*decay)(float* values, int64_t count);
+  // Adds each column of at most 32768 rows of codes to its sum.
+  void (*add_columns_u8)(const uint8_t* codes, int64_t pitch, int64_t rows, int64_t columns, int32_t* sums);
+  void (*add_columns_i16)(const int16_t* codes, int64_t pitch, int64_t rows, int64_t columns, int32_t* sums);
+
+  // target = target + values, or their maximum, in which NaN never wins.
+  void (*accumulate)(bool largest, const float* values, int64_t count, float* target);
+  void (*window_max_u8)(const uint8_t* source, const WindowRow& row, uint8_t* target);
+  void (*window_max_i16)(const int16_t* source, const WindowRow& row, int16_t* target);
+  void (*window_max)(const float* source, const WindowRow& row, float* target);  // Overruns.
+  // Divides each sum by weight * the window's weight, unless that is 0. Overruns.
+  void (*window_mean)(const float* source, const WindowRow& row, float weight, float* target);
+
+  // Both multiply the first tap by its weight and add the others by fma. `interpolate` overruns.
+  void (*interpolate)(const float* source, const TapTable& table, int64_t channels, float* target);
+  void (*blend)(const float* const* sources, const float* weights, int64_t taps, int64_t offset, int64_t count,
+                float* target);
+  // Copies the pixel that each index names. Pitches and size are in bytes.
+  void (*pick_pixels)(const uint8_t* source, int64_t source_pitch, const TapTable& table, int64_t size, uint8_t* target,
+                      int64_t target_pitch);
+
+  void (*multiply)(const MatrixProduct& product);
+  // Turns rows of kStrip scores into weights relative to the new maxima, in the first `lanes` (8 or 16) of each row.
+  void (*weigh_scores)(float* scores, int64_t keys, int64_t lanes, RunningSoftmax& softmax);
+};
 
 }  // namespace tidl

@@ -1,0 +1,111 @@
+// The float matrix product and attention's softmax. Part of row.cc.
+#pragma once
+
+#include "kernels/portable/row_exponential.h"
+#include "kernels/row.h"
+#include "vec.h"
+
+namespace tidl::TIDL_FAMILY::matrices {
+
+// Twelve sums, two vectors of b and one of a fit the 16 registers of AVX2.
+constexpr int kTileRows = 6;
+
+template <int kRows, int kVectors>
+[[gnu::always_inline]] inline void multiply_tile(const MatrixProduct& p, const float* a, const float* b, float* c,
+                                                 int64_t c_pitch) {
+  const int64_t row_step = p.a_row_step, depth_step = p.a_depth_step, b_pitch = p.b_pitch, depth = p.depth;
+  const bool accumulate = p.accumulate;
+  F32 sums[kRows][kVectors];
+#pragma GCC unroll 8
+  for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) sums[r][v] = accumulate ? load(c + r * c_pitch + v * kLanes) : splat(0.0f);
+  }
+  for (int64_t k = 0; k < depth; ++k, a += depth_step, b += b_pitch) {
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) {
+      const F32 factor = splat(a[r * row_step]);
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = fma(factor, load(b + v * kLanes), sums[r][v]);
+    }
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) store(c + r * c_pitch + v * kLanes, sums[r][v]);
+  }
+}
+
+// All rows of one panel of columns. Two tiles of 4 rows keep more sums in flight than one of 6 and one of 2.
+template <int kVectors>
+void multiply_panel(const MatrixProduct& product, int64_t column) {
+  const MatrixProduct p = product;
+  int64_t row = 0;
+  const auto tile = [&]<int kRows>() __attribute__((always_inline)) {
+    multiply_tile<kRows, kVectors>(p, p.a + row * p.a_row_step, p.b + column, p.c + row * p.c_pitch + column,
+                                   p.c_pitch);
+    row += kRows;
+  };
+  while (p.rows - row >= kTileRows && p.rows - row != 8) tile.template operator()<kTileRows>();
+  if (p.rows - row == 5) tile.template operator()<5>();
+  while (p.rows - row >= 4) tile.template operator()<4>();
+  while (row < p.rows) tile.template operator()<1>();
+}
+
+// Fewer columns than a vector holds go through a buffer.
+inline void multiply_edge(const MatrixProduct& p, int64_t column) {
+  const int64_t columns = p.columns - column;
+  for (int64_t row = 0; row < p.rows; row += kTileRows) {
+    float sums[kTileRows * kLanes] = {};
+    float* c = p.c + row * p.c_pitch + column;
+    MatrixProduct part = p;
+    part.rows = p.rows - row < kTileRows ? p.rows - row : kTileRows;
+    part.a += row * p.a_row_step, part.b += column, part.c = sums, part.c_pitch = kLanes;
+    for (int64_t r = 0; r < part.rows && p.accumulate; ++r) {
+      for (int64_t i = 0; i < columns; ++i) sums[r * kLanes + i] = c[r * p.c_pitch + i];
+    }
+    multiply_panel<1>(part, 0);
+    for (int64_t r = 0; r < part.rows; ++r) {
+      for (int64_t i = 0; i < columns; ++i) c[r * p.c_pitch + i] = sums[r * kLanes + i];
+    }
+  }
+}
+
+inline void multiply(const MatrixProduct& p) {
+  int64_t column = 0;
+  // One row has too few sums for a narrow tile to hide the latency of fma.
+  for (; p.rows == 1 && column + 8 * kLanes <= p.columns; column += 8 * kLanes) {
+    multiply_tile<1, 8>(p, p.a, p.b + column, p.c + column, 0);
+  }
+  for (; column + 2 * kLanes <= p.columns; column += 2 * kLanes) multiply_panel<2>(p, column);
+  for (; column + kLanes <= p.columns; column += kLanes) multiply_panel<1>(p, column);
+  if (column < p.columns) multiply_edge(p, column);
+}
+
+inline void weigh_scores(float* scores, int64_t keys, int64_t lanes, RunningSoftmax& softmax) {
+  for (int64_t lane = 0; lane < lanes; lane += kLanes) {
+    float* column = scores + lane;
+    const F32 before = load(softmax.maxima + lane);
+    F32 maxima[4] = {before, before, before, before};
+    int64_t key = 0;
+    for (; key + 4 <= keys; key += 4) {
+      for (int i = 0; i < 4; ++i) maxima[i] = max(load(column + (key + i) * kStrip), maxima[i]);
+    }
+    for (; key < keys; ++key) maxima[0] = max(load(column + key * kStrip), maxima[0]);
+    const F32 maximum = max(max(maxima[0], maxima[1]), max(maxima[2], maxima[3]));
+
+    F32 sum = splat(0.0f);
+#pragma GCC unroll 2
+    for (key = 0; key < keys; ++key) {
+      const F32 weight = exp_of_nonpositive(load(column + key * kStrip) - maximum);
+      store(column + key * kStrip, weight);
+      sum += weight;
+    }
+    const F32 correction = exp_of_nonpositive(before - maximum);
+    store(softmax.maxima + lane, maximum);
+    store(softmax.corrections + lane, correction);
+    store(softmax.sums + lane, fma(load(softmax.sums + lane), correction, sum));
+  }
+}
+
+}  // namespace tidl::TIDL_FAMILY::matrices
