@@ -1,7 +1,7 @@
 // Converts between a tensor's stored elements and the floats that layers compute with, a block at a time.
 //   load:   float(code - zero point) * scale
-//   store:  round to even(clamp(fma(value, 1 / scale, zero point))); NaN becomes the lowest code, or one fixed NaN in
-//   f32
+//   store:  round to even(clamp(fma(value, 1 / scale, zero point)))
+// NaN is stored as the lowest code, or in f32 as one fixed NaN.
 #pragma once
 
 #include "base/graph.h"
@@ -9,6 +9,8 @@
 #include "kernels/kernels.h"
 
 namespace tidl {
+
+struct CodecKernels;  // kernels/math.h
 
 // Channels [channel, channel + channels) of rows [row, row + rows). Where the format has one scale, a dense tensor may
 // be cut into rows of any length, by passing that length as the pitch.
@@ -33,7 +35,11 @@ class Codec {
 
  private:
   Format format_;
-  const Kernels* kernels_;
+  const CodecKernels* kernels_;
+  // Laid out as the kernels' cycles.
+  AlignedVector<float> scales_;
+  AlignedVector<float> reciprocals_;
+  AlignedVector<float> zero_points_;
 };
 
 }  // namespace tidl

@@ -31,9 +31,13 @@ class Finisher {
   virtual void finish(float* result, const Block& block, const Run& run, std::byte* scratch) const = 0;
 };
 
+struct Program;  // ops/program.h
+
 class Function {
  public:
   explicit Function(const LayerSource& source);
+  // For a layer that is nothing but its function: every input is an operand, and there is no value 0.
+  static Function standalone(const LayerSource& source);
 
   // How many of the layer's inputs come before the function's operands.
   size_t own_inputs() const;
@@ -45,9 +49,12 @@ class Function {
   std::shared_ptr<const Finisher> prepare(Operands inputs, const Operand& output) const;
   // For a result that must be broadcast: a job that reads all of it, dense, from the start of the shared scratch.
   Job prepare_broadcast(const Shape& result, Operands inputs, const Operand& output) const;
+  // The whole job of a standalone function.
+  Job prepare_standalone(Operands inputs, const Operand& output) const;
 
  private:
-  struct Program;
+  explicit Function(std::shared_ptr<const Program> program) : program_(std::move(program)) {}
+
   std::shared_ptr<const Program> program_;
 };
 

@@ -46,4 +46,30 @@ inline I32 to_int(F32 value) { return I32(_mm256_cvtps_epi32(value)); }
 inline I32 bits_of(F32 value) { return I32(value); }
 inline F32 from_bits(I32 bits) { return F32(bits); }
 
+inline F32 at_least(F32 value, float bound) { return max(splat(bound), value); }
+inline F32 at_most(F32 value, float bound) { return min(splat(bound), value); }
+
+inline __m256i first_lanes(int count) { return __m256i(I32{0, 1, 2, 3, 4, 5, 6, 7} < count); }
+inline F32 load_first(const float* source, int count) { return _mm256_maskload_ps(source, first_lanes(count)); }
+inline void store_first(float* target, F32 value, int count) { _mm256_maskstore_ps(target, first_lanes(count), value); }
+
+// Only the upper end needs a clamp: NaN and very negative values convert to INT_MIN, which the packs saturate.
+inline __m256i round_for_packing(F32 value) { return _mm256_cvtps_epi32(at_most(value, 32767.0f)); }
+inline __m256i pack_rounded(F32 a, F32 b) { return _mm256_packs_epi32(round_for_packing(a), round_for_packing(b)); }
+template <class Code>
+void store_rounded(Code* target, F32 value) {
+  store(target, I32(round_for_packing(value)));
+}
+inline void store_rounded(uint8_t* target, const F32 (&values)[4]) {
+  const __m256i codes = _mm256_packus_epi16(pack_rounded(values[0], values[1]), pack_rounded(values[2], values[3]));
+  _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(target),
+                      _mm256_permutevar8x32_epi32(codes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+}
+inline void store_rounded(int16_t* target, const F32 (&values)[4]) {
+  for (int i = 0; i < 4; i += 2) {
+    _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(target + i * kLanes),
+                        _mm256_permute4x64_epi64(pack_rounded(values[i], values[i + 1]), 0xd8));
+  }
+}
+
 }  // namespace tidl::avx2

@@ -40,4 +40,20 @@ inline I32 to_int(F32 value) { return static_cast<int32_t>(__builtin_rintf(value
 inline I32 bits_of(F32 value) { return __builtin_bit_cast(I32, value); }
 inline F32 from_bits(I32 bits) { return __builtin_bit_cast(F32, bits); }
 
+// max and min for a bound that is neither zero nor NaN, which some CPUs do faster. NaN stays NaN.
+inline F32 at_least(F32 value, float bound) { return max(bound, value); }
+inline F32 at_most(F32 value, float bound) { return min(bound, value); }
+
+// The first `count` lanes, 1 to kLanes, without touching the memory behind them. The other lanes load as 0.
+inline F32 load_first(const float* source, int /*count*/) { return *source; }
+inline void store_first(float* target, F32 value, int /*count*/) { *target = value; }
+
+// Stores the nearest code, ties to even; NaN becomes the lowest. The second form packs neighbouring vectors.
+inline void store_rounded(uint8_t* target, F32 value) { store(target, to_int(min(max(value, 0.0f), 255.0f))); }
+inline void store_rounded(int16_t* target, F32 value) { store(target, to_int(min(max(value, -32768.0f), 32767.0f))); }
+template <class Code>
+void store_rounded(Code* target, const F32 (&values)[4]) {
+  for (int i = 0; i < 4; ++i) store_rounded(target + i, values[i]);
+}
+
 }  // namespace tidl::scalar
