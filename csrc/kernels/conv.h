@@ -1,7 +1,119 @@
+// Convolution microkernels. Integer sums are exact, so a family may add in any order and still give the same bits.
 #pragma once
+
+#include <cstddef>
+#include <cstdint>
 
 namespace tidl {
 
-struct ConvKernels {};
+// Weights are packed in panels of this many output channels, and every per-channel array is padded to whole panels.
+constexpr int kPanel = 16;
+
+// Where the sums of a block of pixels (rows) and output channels (columns) go. Arrays start at the block's first
+// column.
+//   total = sum + offset, in wrapping 32 bits; with offset_highs, 65536 * high more, in as many bits as that takes
+//   value = fma(float(total), scale, bias)
+struct Sink {
+  const int32_t* offsets;
+  const int32_t* offset_highs;  // Null if every total fits 32 bits.
+  const float* scales;
+  const float* biases;
+
+  // Either the values, dense. Up to a panel of floats after the block may be overwritten.
+  float* values;
+
+  // Or, if `values` is null, codes: max(round(min(fma(float(residual), residual scale, value), high)), low).
+  uint8_t* codes;
+  int64_t codes_pitch;
+  const float* highs;
+  const uint8_t* lows;
+  const uint8_t* residual;  // May be null.
+  int64_t residual_pitch;
+  const float* residual_scales;
+};
+
+// A run of consecutive input elements that each pixel multiplies. A step is four bytes of it.
+struct Segment {
+  int64_t offset;  // In bytes, from the pixel's origin.
+  int32_t steps;
+  bool carry;  // 16-bit kernels must now move the upper halves of their sums aside, or they might overflow.
+};
+
+// A matrix product whose rows are gathered from an image. Weights lie as [panel][step][kPanel columns][4 bytes].
+struct Product {
+  const std::byte* input;
+  const int64_t* origins;  // Of each row, in bytes from `input`.
+  int64_t rows;
+  const Segment* segments;
+  int64_t segment_count;
+  const std::byte* weights;
+  int64_t steps;  // Of all segments together.
+  int64_t columns;
+  // For 8-bit weights: products at the same two places of this many steps, counted from the start of a segment, have a
+  // sum that fits 16 bits. One of 1, 2, 4 and 8, or 0 for a family that needs no such bound.
+  int depth;
+};
+
+// Depthwise layers multiply two taps at once, so input rows are first rewritten as pairs of 16-bit pixels:
+// [pair][panel][kPanel channels][2].
+struct PairRun {
+  const std::byte* first;  // Pair i is made of the pixels at first + i * first_step and second + i * second_step.
+  int64_t first_step;
+  const std::byte* second;
+  int64_t second_step;
+  int64_t pairs;
+  int64_t panels;
+  int16_t* target;
+};
+
+// One row of output pixels. Pixel x reads, for each j below `pairs`, pair x * step + j * pair_step of every input row,
+// with weights that lie as [panel][row][j][kPanel][2]. Rows must be readable as far as a multiple of four pixels reads.
+//
+// With `two_phases`, for stride and dilation 1, pairs do not overlap: pixel x reads pair x / 2 + j, and each j has one
+// set of weights for even pixels and then one for odd pixels.
+struct DepthwiseRow {
+  const int16_t* const* input_rows;
+  int64_t row_count;
+  int64_t pairs;
+  int64_t step;
+  int64_t pair_step;
+  bool two_phases;
+  const int16_t* weights;
+  int64_t pixels;
+  int64_t columns;
+};
+
+// Winograd's F(m x m, 3 x 3) for m of 2 or 4, one tile of n x n = (m + 2) x (m + 2) places at a time.
+struct WinogradKernels {
+  // From n * n pixels to as many runs of channels, `stride` elements apart. Both sides are padded to whole panels.
+  void (*input)(const uint8_t* const* pixels, int64_t channels, int16_t* target, int64_t stride);
+  // From n * n runs of wrapped sums, `stride` apart, to the exact sums of m x m pixels. `columns` is a multiple of 8.
+  void (*output)(const int32_t* source, int64_t stride, int64_t columns, int32_t* target, int64_t pixel_pitch,
+                 int64_t row_pitch);
+};
+
+struct ConvKernels {
+  // True if product_u8 sums in 16 bits. Weights without the bound are then widened, and Winograd pays.
+  bool needs_depth;
+
+  void (*product_u8)(const Product&, const Sink&);   // u8 input, int8 weights
+  void (*product_i16)(const Product&, const Sink&);  // i16 input, int16 weights
+  // Stores the wrapped sums of one segment as they are, `pitch` apart. Columns are padded to a multiple of 8.
+  void (*product_i16_sums)(const Product&, int32_t* sums, int64_t pitch);
+  void (*drain)(const int32_t* sums, int64_t pitch, int64_t rows, int64_t columns, const Sink&);
+
+  void (*pair_u8)(const PairRun&);
+  void (*pair_i16)(const PairRun&);
+  void (*depthwise)(const DepthwiseRow&, const Sink&);
+
+  // The rest is portable: see portable/conv.h.
+  void (*widen)(const uint8_t* source, int64_t count, int16_t* target) = nullptr;
+  WinogradKernels winograd_2x2 = {};
+  WinogradKernels winograd_4x4 = {};
+  // Float weights, for calibration: value = bias, then one fma for each step in turn. The depthwise form has one step
+  // in each segment, in which every column reads its own channel.
+  void (*product_f32)(const Product&, const float* biases, float* values) = nullptr;
+  void (*depthwise_f32)(const Product&, const float* biases, float* values) = nullptr;
+};
 
 }  // namespace tidl

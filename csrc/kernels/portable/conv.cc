@@ -1,10 +1,62 @@
-#include "kernels/conv.h"
+#include "kernels/portable/conv.h"
 
 #include "vec.h"
 
 namespace tidl::TIDL_FAMILY {
+namespace {
 
-extern const ConvKernels kConv;
-const ConvKernels kConv{};
+constexpr int kVectors = kPanel / kLanes;
+
+template <bool kDepthwise, int kRows>
+void float_tile(const Product& product, int64_t row, int64_t column, const float* biases, float* values) {
+  const float* weights = reinterpret_cast<const float*>(product.weights) + column * product.steps;
+  F32 sums[kRows][kVectors];
+  for (int r = 0; r < kRows; ++r) {
+    for (int v = 0; v < kVectors; ++v) sums[r][v] = load(biases + column + v * kLanes);
+  }
+  for (int64_t s = 0; s < product.segment_count; ++s) {
+    const std::byte* input = product.input + product.segments[s].offset;
+    for (int32_t step = 0; step < product.segments[s].steps; ++step, weights += kPanel) {
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) {
+        const float* pixel = reinterpret_cast<const float*>(input + product.origins[row + r]);
+        for (int v = 0; v < kVectors; ++v) {
+          const F32 element = kDepthwise ? load(pixel + column + v * kLanes) : splat(pixel[step]);
+          sums[r][v] = fma(element, load(weights + v * kLanes), sums[r][v]);
+        }
+      }
+    }
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < kRows; ++r) {
+    float* target = values + (row + r) * product.columns + column;
+    for (int v = 0; v < kVectors; ++v) store(target + v * kLanes, sums[r][v]);
+  }
+}
+
+template <bool kDepthwise>
+void float_product(const Product& product, const float* biases, float* values) {
+  constexpr int kRows = kLanes > 1 ? 6 : 1;
+  for_each_panel(product.columns, [&](int64_t column, int) {
+    int64_t row = 0;
+    for (; row + kRows <= product.rows; row += kRows)
+      float_tile<kDepthwise, kRows>(product, row, column, biases, values);
+    for (; row < product.rows; ++row) float_tile<kDepthwise, 1>(product, row, column, biases, values);
+  });
+}
+
+}  // namespace
+
+void widen(const uint8_t* __restrict source, int64_t count, int16_t* __restrict target) {
+  for (int64_t i = 0; i < count; ++i) target[i] = source[i];
+}
+
+void product_f32(const Product& product, const float* biases, float* values) {
+  float_product<false>(product, biases, values);
+}
+
+void depthwise_f32(const Product& product, const float* biases, float* values) {
+  float_product<true>(product, biases, values);
+}
 
 }  // namespace tidl::TIDL_FAMILY

@@ -1,0 +1,122 @@
+#include "kernels/avx2/conv.h"
+#include "kernels/avx2/sink.h"
+
+namespace tidl::avx2 {
+namespace {
+
+constexpr int kPixels = 4;
+constexpr int kPanelShorts = 2 * kPanel;
+
+template <int kInputBytes, class Interleave>
+[[gnu::always_inline]] inline void pair_panels(PairRun run, const Interleave& interleave) {
+  for (; run.pairs > 0; --run.pairs, run.first += run.first_step, run.second += run.second_step) {
+    for (int64_t at = 0; at < run.panels * kPanel * kInputBytes; at += kPanel * kInputBytes) {
+      interleave(run.first + at, run.second + at, run.target);
+      run.target += kPanelShorts;
+    }
+  }
+}
+
+// Both kinds add one input row to four pixels, and move `weights` past that row's.
+struct AnyStride {
+  template <int kVectors>
+  [[gnu::always_inline]] static void add_row(const DepthwiseRow& row, const int16_t* input, int64_t x, int64_t pitch,
+                                             const int16_t*& weights, Tile<kPixels, kVectors>& tile) {
+    const int64_t step = row.step * pitch;
+    input += x * step;
+    for (int64_t j = 0; j < row.pairs; ++j, input += row.pair_step * pitch, weights += kPanelShorts) {
+      TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
+        const __m256i taps = load_bits(weights + 16 * v);
+        TIDL_UNROLL for (int p = 0; p < kPixels; ++p)
+            add_pairs(tile.sums[p][v], taps, load_bits(input + p * step + 16 * v));
+      }
+    }
+  }
+};
+
+template <int kPairs>
+struct TwoPhases {
+  template <int kVectors>
+  [[gnu::always_inline]] static void add_row(const DepthwiseRow& row, const int16_t* input, int64_t x, int64_t pitch,
+                                             const int16_t*& weights, Tile<kPixels, kVectors>& tile) {
+    const int64_t pairs = kPairs ? kPairs : row.pairs;
+    input += x / 2 * pitch;
+    TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
+      __m256i left = load_bits(input + 16 * v);
+#pragma GCC unroll 3
+      for (int64_t j = 0; j < pairs; ++j) {
+        __m256i right = load_bits(input + (j + 1) * pitch + 16 * v);
+        settle(right);
+        TIDL_UNROLL for (int phase = 0; phase < 2; ++phase) {
+          __m256i taps = load_bits(weights + (2 * j + phase) * kPanelShorts + 16 * v);
+          settle(taps);
+          add_pairs(tile.sums[phase][v], taps, left);
+          add_pairs(tile.sums[2 + phase][v], taps, right);
+        }
+        left = right;
+      }
+    }
+    weights += 2 * pairs * kPanelShorts;
+  }
+};
+
+template <class Kind, int kVectors>
+[[gnu::always_inline]] inline void run_panel(const DepthwiseRow& row, const Sink& sink, int64_t column, int count) {
+  const int64_t pitch = (row.columns + kPanel - 1) / kPanel * kPanelShorts;
+  const int16_t* panel = row.weights + 2 * column * row.row_count * row.pairs * (row.two_phases ? 2 : 1);
+  for (int64_t x = 0; x < row.pixels; x += kPixels) {
+    Tile<kPixels, kVectors> tile;
+    tile.start(sink.offsets + column);
+    const int16_t* weights = panel;
+    int64_t r = 0;
+    do {
+      Kind::add_row(row, row.input_rows[r] + 2 * column, x, pitch, weights, tile);
+    } while (++r < row.row_count);
+    const int pixels = row.pixels - x < kPixels ? static_cast<int>(row.pixels - x) : kPixels;
+    tile.emit(sink, {x, pixels, column, count, row.columns}, [](int, int) { return splat(0); });
+  }
+}
+
+template <class Kind>
+[[gnu::noinline]] void run_row(const DepthwiseRow row, const Sink sink) {
+  for_each_panel(row.columns, [&](int64_t column, int count) {
+    if (count == kPanel) {
+      run_panel<Kind, 2>(row, sink, column, kPanel);
+    } else if (count > kLanes) {
+      run_panel<Kind, 2>(row, sink, column, count);
+    } else {
+      run_panel<Kind, 1>(row, sink, column, count);
+    }
+  });
+}
+
+}  // namespace
+
+void pair_u8(const PairRun& run) {
+  // Each half of a register holds the same 16 bytes, and widens its own half of them.
+  const __m256i widen = _mm256_setr_epi8(0, -1, 1, -1, 2, -1, 3, -1, 4, -1, 5, -1, 6, -1, 7, -1,  //
+                                         8, -1, 9, -1, 10, -1, 11, -1, 12, -1, 13, -1, 14, -1, 15, -1);
+  pair_panels<1>(run, [&](const std::byte* first, const std::byte* second, int16_t* target) {
+    const __m256i a = load_twice(first), b = load_twice(second);
+    store_bits(target, _mm256_shuffle_epi8(_mm256_unpacklo_epi8(a, b), widen));
+    store_bits(target + 16, _mm256_shuffle_epi8(_mm256_unpackhi_epi8(a, b), widen));
+  });
+}
+
+void pair_i16(const PairRun& run) {
+  pair_panels<2>(run, [](const std::byte* first, const std::byte* second, int16_t* target) {
+    const __m256i a = load_bits(first), b = load_bits(second);
+    const __m256i low = _mm256_unpacklo_epi16(a, b), high = _mm256_unpackhi_epi16(a, b);
+    store_bits(target, _mm256_permute2x128_si256(low, high, 0x20));
+    store_bits(target + 16, _mm256_permute2x128_si256(low, high, 0x31));
+  });
+}
+
+void depthwise(const DepthwiseRow& row, const Sink& sink) {
+  if (!row.two_phases) return run_row<AnyStride>(row, sink);
+  if (row.pairs == 2) return run_row<TwoPhases<2>>(row, sink);
+  if (row.pairs == 3) return run_row<TwoPhases<3>>(row, sink);
+  run_row<TwoPhases<0>>(row, sink);
+}
+
+}  // namespace tidl::avx2

@@ -1,0 +1,105 @@
+// The input and output transforms of exact integer Winograd. ops/conv/winograd.cc has the third, and the reasoning.
+#include "kernels/portable/conv.h"
+#include "vec.h"
+
+namespace tidl::TIDL_FAMILY {
+namespace {
+
+constexpr int kShortLanes = kLanes > 1 ? 2 * kLanes : 8;
+using Shorts = int16_t __attribute__((vector_size(2 * kShortLanes)));
+
+inline Shorts load_widened(const uint8_t* source) {
+  Shorts wide;
+  for (int lane = 0; lane < kShortLanes; ++lane) wide[lane] = source[lane];
+  return wide;
+}
+
+inline void spread(const Shorts (&d)[4], Shorts (&t)[4]) {
+  t[0] = d[0] - d[2];
+  t[1] = d[1] + d[2];
+  t[2] = d[2] - d[1];
+  t[3] = d[1] - d[3];
+}
+
+inline void spread(const Shorts (&d)[6], Shorts (&t)[6]) {
+  const Shorts even = d[4] - d[2], odd = (d[3] - d[1]) * 2;
+  const Shorts far_even = d[4] - d[2] * 4, far_odd = d[3] - d[1] * 4;
+  t[0] = (d[0] - d[2]) * 4 + even;
+  t[1] = far_even + far_odd;
+  t[2] = far_even - far_odd;
+  t[3] = even + odd;
+  t[4] = even - odd;
+  t[5] = d[5] - d[3] - odd * 2;
+}
+
+inline void gather(const U32 (&m)[4], U32 (&y)[2]) {
+  y[0] = m[0] + m[1] + m[2];
+  y[1] = m[1] - m[2] - m[3];
+}
+
+inline void gather(const U32 (&m)[6], U32 (&y)[4]) {
+  const U32 near_sum = m[1] + m[2], near_difference = m[1] - m[2];
+  const U32 far_sum = m[3] + m[4], far_difference = m[3] - m[4];
+  y[0] = m[0] + near_sum + far_sum;
+  y[1] = near_difference + far_difference * 2;
+  y[2] = near_sum + far_sum * 4;
+  y[3] = near_difference + far_difference * 8 + m[5] * 4;  // The weights' last row was left four times too small.
+}
+
+// The transforms multiply the sums by 4, or by 576 = 9 * 64. Dividing by 9 modulo 2^32 undoes any wrapping.
+template <int kOutputs>
+inline I32 unscale(U32 sums) {
+  constexpr uint32_t kInverseOfNine = 0x38E38E39;
+  return kOutputs == 2 ? I32(sums) >> 2 : I32(sums * kInverseOfNine) >> 6;
+}
+
+}  // namespace
+
+template <int kOutputs>
+void winograd_input(const uint8_t* const* pixels, int64_t channels, int16_t* target, int64_t stride) {
+  constexpr int kSize = kOutputs + 2;
+  for (int64_t channel = 0; channel < channels; channel += kShortLanes) {
+    Shorts half[kSize][kSize], line[kSize], result[kSize];
+#pragma GCC unroll 1
+    for (int y = 0; y < kSize; ++y) {
+      for (int x = 0; x < kSize; ++x) line[x] = load_widened(pixels[y * kSize + x] + channel);
+      spread(line, half[y]);
+    }
+#pragma GCC unroll 1
+    for (int x = 0; x < kSize; ++x) {
+      for (int y = 0; y < kSize; ++y) line[y] = half[y][x];
+      spread(line, result);
+      for (int y = 0; y < kSize; ++y) {
+        __builtin_memcpy(target + (y * kSize + x) * stride + channel, &result[y], sizeof(Shorts));
+      }
+    }
+  }
+}
+
+template <int kOutputs>
+void winograd_output(const int32_t* source, int64_t stride, int64_t columns, int32_t* target, int64_t pixel_pitch,
+                     int64_t row_pitch) {
+  constexpr int kSize = kOutputs + 2;
+  for (int64_t column = 0; column < columns; column += kLanes) {
+    U32 half[kSize][kOutputs], line[kSize], result[kOutputs];
+#pragma GCC unroll 1
+    for (int y = 0; y < kSize; ++y) {
+      for (int x = 0; x < kSize; ++x) line[x] = U32(load(source + (y * kSize + x) * stride + column));
+      gather(line, half[y]);
+    }
+    for (int x = 0; x < kOutputs; ++x) {
+      for (int y = 0; y < kSize; ++y) line[y] = half[y][x];
+      gather(line, result);
+      for (int y = 0; y < kOutputs; ++y) {
+        store(target + y * row_pitch + x * pixel_pitch + column, unscale<kOutputs>(result[y]));
+      }
+    }
+  }
+}
+
+template void winograd_input<2>(const uint8_t* const*, int64_t, int16_t*, int64_t);
+template void winograd_input<4>(const uint8_t* const*, int64_t, int16_t*, int64_t);
+template void winograd_output<2>(const int32_t*, int64_t, int64_t, int32_t*, int64_t, int64_t);
+template void winograd_output<4>(const int32_t*, int64_t, int64_t, int32_t*, int64_t, int64_t);
+
+}  // namespace tidl::TIDL_FAMILY
