@@ -1,0 +1,83 @@
+"""What the element-wise lowerings share."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..builder import Builder, Layout, channels_last, onnx_order
+from ..ir import FLOAT, Step, Tensor, constant
+from ..source import Node, Value, require
+from ._layers import reshape
+
+Term = Step | Tensor
+
+
+def require_float(*values: Value) -> None:
+    for value in values:
+        is_integer = value.dtype is not None and value.dtype.kind in "iu"
+        require(not is_integer, f"it computes with the integers in '{value.name}', which are never quantized")
+        require(value.dtype == FLOAT, f"'{value.name}' has the type {value.dtype}", "convert the model to float32")
+
+
+def require_exact(builder: Builder, value: Value) -> None:
+    """For an operator that jumps, where the least error in the input could change the result entirely."""
+    require(value.exact, f"its result jumps, and its input '{value.name}' is computed in fixed point")
+    needed = {builder.read(value, builder.layout_of(value))}
+    for layer in reversed(builder.graph.layers):
+        if layer.kind != "shape" and needed.intersection(layer.outputs):
+            needed.update(tensor for tensor in layer.reads if tensor.dtype == FLOAT)
+    for tensor in needed:
+        tensor.exact |= tensor.dtype == FLOAT
+
+
+def insert_axes(builder: Builder, tensor: Tensor, position: int, count: int = 1) -> Tensor:
+    axes = list(range(len(tensor.shape)))
+    return keep_axes(builder, tensor, [*axes[:position], *[None] * count, *axes[position:]])
+
+
+def keep_axes(builder: Builder, tensor: Tensor, axes: Sequence[int | None]) -> Tensor:
+    """Reshape to those of the tensor's axes, where None is a new one of size 1."""
+    if list(axes) == list(range(len(tensor.shape))):
+        return tensor
+    return reshape(builder, tensor, [int(axis is None) for axis in axes], [-1 if a is None else a for a in axes])
+
+
+def cheapest_layout(builder: Builder, values: Sequence[Value]) -> Layout:
+    """That of the largest operand. Among equals, one that a convolution chose will probably be wanted again."""
+    rank = max(value.rank for value in values)
+
+    def merit(value: Value) -> tuple[float, bool]:
+        size = math.prod(1e3 if length is None else length for length in value.shape)
+        return size, builder.layout_of(value) == channels_last(rank)
+
+    variables = [value for value in values if value.constant is None and value.rank == rank]
+    return builder.layout_of(max(variables, key=merit)) if variables else onnx_order(rank)
+
+
+def read_broadcast(builder: Builder, value: Value, layout: Layout) -> Tensor:
+    """The value as an operand of a result with that layout, which may have more axes."""
+    missing = len(layout) - value.rank
+    if value.constant is not None:
+        array = builder.read(value).constant
+        assert array is not None
+        return broadcast_constant(array, layout, value.name)
+    tensor = builder.read(value, tuple(axis - missing for axis in layout if axis >= missing))
+    positions = iter(range(value.rank))
+    return keep_axes(builder, tensor, [next(positions) if axis >= missing else None for axis in layout])
+
+
+def broadcast_constant(array: np.ndarray, layout: Layout, name: str = "constant") -> Tensor:
+    """Without leading axes of size 1, so that one number has rank 0 and one for each channel has rank 1."""
+    array = array.reshape((1,) * (len(layout) - array.ndim) + array.shape).transpose(layout)
+    while array.ndim and len(array) == 1:
+        array = array[0]
+    return constant(array, name)
+
+
+def write_function(builder: Builder, node: Node, values: Sequence[Value], function: Callable[..., Term]) -> None:
+    """Make the node's output that function of the values."""
+    require_float(*values)
+    layout = cheapest_layout(builder, values)
+    result = function(*(read_broadcast(builder, value, layout) for value in values))
+    builder.write(node.output(), builder.elementwise(result) if isinstance(result, Step) else result, layout)

@@ -1,0 +1,85 @@
+"""Constant weights, and the one layer that multiplies by them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..builder import Builder
+from ..folding import along_quantized_axis
+from ..ir import FLOAT, Tensor
+from ..source import Value, require
+from ._functions import require_float
+
+
+@dataclass(frozen=True)
+class Weights:
+    values: np.ndarray
+    steps: np.ndarray | None  # in a QDQ model, the scale of which each weight is a whole multiple
+
+    @classmethod
+    def of(cls, value: Value) -> "Weights":
+        require_float(value)
+        values = value.require_constant("weight tensor")
+        require(values.size, f"its weight tensor '{value.name}' is empty")
+        require(np.isfinite(values).all(), f"its weight tensor '{value.name}' holds an infinity or a NaN")
+        return cls(values, _steps(value))
+
+    def map(self, rearrange: Callable[[np.ndarray], np.ndarray]) -> "Weights":
+        return Weights(rearrange(self.values), None if self.steps is None else rearrange(self.steps))
+
+    def pinned(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The integers and the scales, if there is one scale for each index of the first axis."""
+        if self.steps is None:
+            return None
+        steps = np.abs(self.steps).reshape(len(self.steps), -1)
+        scales = steps.max(axis=1)
+        if not ((steps == scales[:, None]) | (steps == 0)).all():
+            return None
+        scales = np.where(scales > 0, scales, 1).astype(FLOAT)
+        codes = np.rint(self.values / scales.reshape(-1, 1, 1, 1))
+        fitting = [dtype for dtype in (np.int8, np.int16) if np.abs(codes).max() <= np.iinfo(dtype).max]
+        return (np.ascontiguousarray(codes, fitting[0]), scales) if fitting else None
+
+
+def _steps(value: Value) -> np.ndarray | None:
+    node = value.producer
+    if node is None or node.op_type not in ("DequantizeLinear", "Transpose", "Identity", "Reshape", "Unsqueeze"):
+        return None
+    shape = np.shape(value.constant)
+    if node.op_type == "DequantizeLinear":
+        return np.broadcast_to(along_quantized_axis(node, node.input(1).require_constant("scale"), shape), shape)
+    steps = _steps(node.input())
+    if steps is None:
+        return None
+    return steps.transpose(node.attributes.get("perm")) if node.op_type == "Transpose" else steps.reshape(shape)
+
+
+def conv(
+    builder: Builder,
+    x: Tensor,
+    weights: Weights,
+    bias: np.ndarray | None = None,
+    groups: int = 1,
+    strides: Sequence[int] = (1, 1),
+    dilations: Sequence[int] = (1, 1),
+    pads: Sequence[int] = (0, 0, 0, 0),
+    padding: str = "explicit",
+) -> Tensor:
+    """The weights are [Cout, KH, KW, Cin / groups]. The input is NHWC, or has any rank if the layer is pointwise."""
+    channels, *kernel, depth = weights.values.shape
+    require(x.channels in (None, depth * groups) and channels % groups == 0, "its weights do not fit its input")
+    bias = np.zeros(channels, FLOAT) if bias is None else np.broadcast_to(bias, channels).astype(FLOAT)
+    require(np.isfinite(bias).all(), "its bias holds an infinity or a NaN")
+    dilations = [dilation if taps > 1 else 1 for dilation, taps in zip(dilations, kernel, strict=True)]
+    shape = [*x.shape[:-1], channels]
+    for axis in range(2 if len(shape) == 4 else 0):
+        if (size := shape[1 + axis]) is not None:
+            spare = pads[axis] + pads[2 + axis] - (kernel[axis] - 1) * dilations[axis] if padding == "explicit" else 0
+            require(size + spare > 0 or not spare, "its kernel is larger than its padded input")
+            shape[1 + axis] = (size + spare - 1) // strides[axis] + 1
+    geometry = {"strides": list(strides), "dilations": dilations, "pads": list(pads), "padding": padding}
+    values = np.ascontiguousarray(weights.values, FLOAT)
+    result = builder.layer("conv", [x], tuple(shape), FLOAT, weights=values, bias=bias, groups=groups, **geometry)
+    builder.graph.layers[-1].pinned_weights = weights.pinned()
+    return result
