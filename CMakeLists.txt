@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(tidl_ep CXX)
 
 option(TIDL_WERROR "Treat warnings as errors" OFF)
+option(TIDL_PYTHON "Build the Python bindings" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -37,4 +38,15 @@ add_library(engine OBJECT ${engine_sources} csrc/kernels/families.cc)
 add_kernel_family(scalar)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernel_family(avx2 -mavx2 -mfma)
+endif()
+if(TIDL_PYTHON)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  # Only pybind11's headers are needed, so the same ones serve a cross build.
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import pybind11; print(pybind11.get_include(), end='')"
+                  OUTPUT_VARIABLE pybind11_headers COMMAND_ERROR_IS_FATAL ANY)
+  file(GLOB binding_sources CONFIGURE_DEPENDS python/*.cc)
+  Python_add_library(_engine MODULE WITH_SOABI ${binding_sources})
+  target_include_directories(_engine SYSTEM PRIVATE ${pybind11_headers})
+  target_compile_options(_engine PRIVATE -O1)
+  target_link_libraries(_engine PRIVATE engine)
 endif()

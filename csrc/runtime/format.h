@@ -20,6 +20,9 @@ struct StoredGraph {
 // The same arguments always give the same bytes.
 std::string serialize(const GraphDef& graph, std::string_view metadata);
 
+// Writes a file's size and checksum into its header.
+void seal(std::span<std::byte> file);
+
 // Checks the container; Network checks what the graph means. Errors leave it to the caller to name the file.
 // Arrays point into `file`, and each gives up its memory when it is dropped, so a buffer can be parsed only once.
 StoredGraph parse(Buffer file);

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "runtime/loaded_graph.h"
+#include "runtime/plan.h"
+
+namespace tidl {
+
+// The most elements of a tensor that decides a shape. Such tensors are computed for every plan, and kept in it.
+constexpr int64_t kMaxShapeValueElements = int64_t{1} << 20;
+
+// Settles every shape, computes what depends only on shapes and constants, places the tensors and prepares the layers.
+Plan make_plan(const LoadedGraph& loaded, std::span<const Input> inputs);
+
+}  // namespace tidl

@@ -1,0 +1,118 @@
+#include "runtime/team.h"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "runtime/float_environment.h"
+
+namespace tidl {
+namespace {
+
+constexpr size_t kMaxThreads = 256;
+
+// Spins through the usual short wait, then lets other threads have the core: one of them may be the one awaited.
+template <class Condition>
+void wait_until(const Condition& condition) {
+  constexpr int kSpins = 256;
+  for (int spins = 0; spins < kSpins; ++spins) {
+    if (condition()) return;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");  // `yield` takes no time on most cores.
+#endif
+  }
+  while (!condition()) std::this_thread::yield();
+}
+
+}  // namespace
+
+// Takes a fraction of what is left: few claims for many tiny tasks, and single tasks near the end for balance.
+Team::Share::Range Team::Share::claim(bool from_front) {
+  Range left = range.load(std::memory_order_relaxed);
+  while (left.begin < left.end) {
+    const uint32_t count = std::max<uint32_t>(1, (left.end - left.begin) / 4);
+    const uint32_t cut = from_front ? left.begin + count : left.end - count;
+    const Range front{left.begin, cut};
+    const Range back{cut, left.end};
+    if (range.compare_exchange_weak(left, from_front ? back : front, std::memory_order_acquire,
+                                    std::memory_order_relaxed)) {
+      return from_front ? front : back;
+    }
+  }
+  return {};
+}
+
+void Team::assemble(ThreadPool* pool, size_t thread_scratch, void (*lead)(const void*), const void* closure) {
+  const size_t threads = pool ? std::clamp<size_t>(pool->max_threads(), 1, kMaxThreads) : 1;
+  scratch_stride_ = round_up(thread_scratch + kSlack, kApart);
+  if (scratch_.size() < threads * scratch_stride_) scratch_ = Buffer(threads * scratch_stride_);
+  if (shares_.size() < threads) shares_ = std::vector<Share>(threads);
+  lead_ = lead;
+  lead_closure_ = closure;
+  members_.store(0, std::memory_order_relaxed);
+  round_.store(0, std::memory_order_relaxed);
+
+  if (threads == 1) {
+    arrive();
+  } else {
+    pool->parallel_for(threads, [](void* team, size_t) { static_cast<Team*>(team)->arrive(); }, this);
+  }
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  require(round_.load(std::memory_order_relaxed) == kEnded, "the thread pool did not run its tasks");
+}
+
+void Team::arrive() {
+  if (round_.load(std::memory_order_relaxed) == kEnded) return;
+  const StandardFloatEnvironment environment;
+  if (const size_t member = members_.fetch_add(1, std::memory_order_relaxed)) return help(member);
+  try {
+    lead_(lead_closure_);
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+  round_.store(kEnded, std::memory_order_relaxed);
+}
+
+void Team::help(size_t member) {
+  for (uint64_t seen = 0;;) {
+    wait_until([&] { return round_.load(std::memory_order_relaxed) != seen; });
+    seen = round_.load(std::memory_order_acquire);
+    if (seen == kEnded) return;
+    work(member);
+  }
+}
+
+void Team::work(size_t member) {
+  const size_t members = members_.load(std::memory_order_relaxed);
+  int64_t finished = 0;
+  for (size_t distance = 0; distance < members; ++distance) {
+    Share& share = shares_[(member + distance) % members];
+    for (Share::Range claimed; claimed = share.claim(distance == 0), claimed.begin < claimed.end;) {
+      for (int64_t index = claimed.begin; index < claimed.end; ++index) task_(closure_, index, scratch_of(member));
+      finished += claimed.end - claimed.begin;
+    }
+  }
+  if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
+}
+
+void Team::run(int64_t count, Task task, const void* closure) {
+  if (count <= 1 || count > UINT32_MAX || shares_.size() == 1) {
+    for (int64_t index = 0; index < count; ++index) task(closure, index, scratch_of(0));
+    return;
+  }
+  const int64_t members = members_.load(std::memory_order_relaxed);
+  task_ = task;
+  closure_ = closure;
+  unfinished_.store(count, std::memory_order_relaxed);
+  const auto boundary = [&](int64_t member) { return static_cast<uint32_t>(divide_up(count * member, members)); };
+  for (int64_t member = 0; member < members; ++member) {
+    shares_[member].range.store({boundary(member), boundary(member + 1)}, std::memory_order_release);
+  }
+  round_.store(round_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  work(0);
+  wait_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; });
+}
+
+}  // namespace tidl

@@ -1,0 +1,43 @@
+"""The C++ engine. `tidl_ep._compiler.engine` is its friendly face."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeAlias, final
+
+import numpy as np
+
+# name, element type, scales, zero points, shape (-1 is settled at run time), constant
+_Tensor: TypeAlias = tuple[str, np.dtype, list[float], list[int], list[int], np.ndarray | None]
+# kind, name, inputs, outputs, attributes
+_Layer: TypeAlias = tuple[str, str, list[int], list[int], dict[str, np.ndarray | str]]
+# tensors, layers, inputs, outputs
+_Graph: TypeAlias = tuple[list[_Tensor], list[_Layer], list[int], list[int]]
+
+FORMAT_VERSION: int
+
+class Error(RuntimeError): ...
+
+def kernel_families() -> list[str]:
+    """The families that this CPU can run, the fastest last."""
+
+def layer_formats() -> dict[str, Literal["any", "float_only", "copies", "copies_or_converts"]]:
+    """What each kind of layer asks of the formats of its real-valued tensors."""
+
+def step_arities() -> dict[str, int]:
+    """How many arguments each step of an element-wise function takes."""
+
+def serialize(graph: _Graph, metadata: str, /) -> bytes: ...
+def parse(data: bytes, /) -> tuple[_Graph, str]: ...
+def checksum(data: bytes, /) -> int: ...
+def checksum_files(paths: Sequence[str | bytes], /) -> int:
+    """The checksum of the files' contents, one after another."""
+
+@final
+class Network:
+    def __init__(self, graph: _Graph, isa: str, /) -> None: ...
+    def plan(self, inputs: Sequence[np.ndarray], /) -> tuple[list[list[int]], list[tuple[str, int]], int]:
+        """Each tensor's shape, each layer's method and multiply-accumulates, and the arena's bytes."""
+
+    def run(
+        self, inputs: Sequence[np.ndarray], threads: int, observe: Callable[[int, np.ndarray], object] | None, /
+    ) -> tuple[list[np.ndarray], list[float]]:
+        """The outputs and each layer's seconds. `observe` gets the index and a copy of each tensor that is written."""
