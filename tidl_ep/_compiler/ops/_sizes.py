@@ -13,7 +13,7 @@ from ..builder import Builder
 from ..ir import INDEX, Layer, Tensor
 
 _MAX_ENTRIES = 64
-_MAX_DEPTH = 8
+_MAX_DEPTH = 20
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,18 @@ class Axis:
 Entry = int | Axis | None
 
 
-def axes_of(tensor: Tensor) -> list[Entry]:
-    return [Axis(tensor, position) if size is None else size for position, size in enumerate(tensor.shape)]
+def producer_of(builder: Builder, tensor: Tensor) -> Layer | None:
+    return next((layer for layer in reversed(builder.graph.layers) if tensor in layer.outputs), None)
+
+
+def axes_of(builder: Builder, tensor: Tensor, depth: int = _MAX_DEPTH) -> list[Entry]:
+    """The tensor's sizes. One that a reshape took from another tensor is named as that tensor's axis."""
+    layer = producer_of(builder, tensor) if None in tensor.shape and depth else None
+    given = entries_of(builder, layer.inputs[1], depth - 1) if layer and layer.kind == "reshape" else None
+    return [
+        size if size is not None else entry if isinstance(entry, Axis) else Axis(tensor, position)
+        for position, (size, entry) in enumerate(zip(tensor.shape, given or tensor.shape, strict=True))
+    ]
 
 
 def entries_of(builder: Builder, tensor: Tensor, depth: int = _MAX_DEPTH) -> list[Entry] | None:
@@ -38,14 +48,14 @@ def entries_of(builder: Builder, tensor: Tensor, depth: int = _MAX_DEPTH) -> lis
         return None
     if tensor.constant is not None:
         return [int(entry) for entry in tensor.constant.flat]
-    layer = next((layer for layer in reversed(builder.graph.layers) if tensor in layer.outputs), None)
+    layer = producer_of(builder, tensor)
     entries = _follow(builder, layer, depth - 1) if layer and depth and tensor.dtype == INDEX else None
     return entries if entries is not None and len(entries) == prod(known) else [None] * prod(known)
 
 
 def _follow(builder: Builder, layer: Layer, depth: int) -> list[Entry] | None:
     if layer.kind == "shape":
-        return axes_of(layer.inputs[0])
+        return axes_of(builder, layer.inputs[0], depth)
     if layer.kind not in ("reshape", "concat", "gather", "slice") or len(layer.inputs[0].shape) > 1:
         return None
     if layer.kind == "concat":

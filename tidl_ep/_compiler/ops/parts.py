@@ -1,0 +1,105 @@
+"""Operators that join, cut or extend tensors. Each works in the layout in which its input is held."""
+
+from collections import Counter
+from itertools import accumulate
+
+import numpy as np
+
+from ..builder import Builder, onnx_order, permuted
+from ..ir import Tensor
+from ..source import Node, require
+from ._arguments import axes_in, axis_in, given_axes, sizes_in
+from ._layers import END, Size, concat, expand, integer_op, pad, reshape, size_of, sizes_tensor, slice_axes
+from .registry import lowers
+
+
+@lowers("Concat")
+def concatenate(builder: Builder, node: Node) -> None:
+    """Any axis and any number of inputs."""
+    rank = node.input().rank
+    require(all(value.rank == rank for value in node.reads), "its inputs differ in rank")
+    votes = Counter(builder.layout_of(value) for value in node.reads if not value.from_shapes)
+    # In a tie, a layout that a layer has chosen wins over the one in which inputs arrive.
+    layout = max(votes, key=lambda held: (votes[held], held != onnx_order(rank)), default=onnx_order(rank))
+    axis = layout.index(axis_in(node.attributes["axis"], rank))
+    builder.write(node.output(), concat(builder, [builder.read(value, layout) for value in node.reads], axis), layout)
+
+
+@lowers("Split")
+def split(builder: Builder, node: Node) -> None:
+    """Equal or given parts. Their sizes are constant or computed from shapes."""
+    x, count = node.input(), len(node.outputs)
+    layout = builder.layout_of(x)
+    tensor, axis = builder.read(x, layout), layout.index(axis_in(node.attributes.get("axis", 0), x.rank))
+    size, given = size_of(builder, tensor, axis), node.optional(1)
+
+    def add(a: Size, b: Size) -> Size:
+        return a + b if isinstance(a, int) and isinstance(b, int) else integer_op(builder, "add", a, b)
+
+    lengths: list[Size] = sizes_in(builder, given) if given else node.attributes.get("split", [])
+    if lengths:
+        require(len(lengths) == count, "its parts and its outputs differ in number")
+    else:
+        rounded = add(size, count - 1)
+        lengths = [rounded // count if isinstance(rounded, int) else integer_op(builder, "div", rounded, count)] * count
+    starts = list(accumulate(lengths[:-1], add, initial=0))
+    for value, start, end in zip(node.outputs, starts, [*starts[1:], END], strict=True):
+        if value is not None:
+            builder.write(value, slice_axes(builder, tensor, [axis], [start], [end]), layout)
+
+
+@lowers("Slice")
+def slice_(builder: Builder, node: Node) -> None:
+    """Any step. The axes are constant; the bounds and steps are constant or computed from shapes."""
+    x, steps = node.input(), node.optional(4)
+    if node.opset < 10:
+        starts, ends = node.attributes["starts"], node.attributes["ends"]
+    else:
+        starts, ends = sizes_in(builder, node.input(1)), sizes_in(builder, node.input(2))
+    strides = sizes_in(builder, steps) if steps else [1] * len(starts)
+    # ONNX Runtime reads the largest integers as "to the end" in either direction, which ONNX does only forwards.
+    for end, stride in zip(ends, strides, strict=True):
+        forwards = isinstance(stride, int) and stride > 0
+        require(forwards or end not in (END, np.iinfo(np.int32).max), "it steps backwards to the largest integer")
+    layout = builder.layout_of(x)
+    axes = [layout.index(axis) for axis in axes_in(given_axes(node, 3) or range(len(starts)), x.rank)]
+    builder.write(node.output(), slice_axes(builder, builder.read(x, layout), axes, starts, ends, strides), layout)
+
+
+@lowers("Pad")
+def pad_(builder: Builder, node: Node) -> None:
+    """Every mode, and negative pads. The axes are constant; the pads are constant or computed from shapes."""
+    x, given, mode = node.input(), node.optional(2), node.attributes.get("mode", "constant")
+    require(mode in ("constant", "edge", "reflect", "wrap"), f"its mode '{mode}' is unknown")
+    amounts = node.attributes["pads"] if node.opset < 11 else sizes_in(builder, node.input(1))
+    named = given_axes(node, 3)
+    axes = axes_in(range(x.rank) if named is None else named, x.rank)
+    require(len(amounts) == 2 * len(axes), "it does not have two pads for each axis")
+    layout = builder.layout_of(x)
+    pads = [amounts[side + axes.index(axis)] if axis in axes else 0 for side in (0, len(axes)) for axis in layout]
+    value = reshape(builder, builder.read(given), []) if given else node.attributes.get("value", 0)
+    builder.write(node.output(), pad(builder, builder.read(x, layout), pads, mode, value), layout)
+
+
+@lowers("Expand")
+def broadcast(builder: Builder, node: Node) -> None:
+    """The shape is constant or computed from shapes."""
+    x, sizes = node.input(), sizes_in(builder, node.input(1))
+    added = max(len(sizes) - x.rank, 0)
+    held = builder.layout_of(x)
+    layout = (*range(added), *(axis + added for axis in held))
+    sizes = [1] * (len(layout) - len(sizes)) + sizes
+    builder.write(node.output(), expand(builder, builder.read(x, held), permuted(sizes, layout)), layout)
+
+
+@lowers("Tile")
+def tile(builder: Builder, node: Node) -> None:
+    """The counts are constant or computed from shapes."""
+    x, counts = node.input(), sizes_in(builder, node.input(1))
+    require(len(counts) == x.rank, "it does not have one count for each axis")
+    layout = builder.layout_of(x)
+    tensor, repeats = builder.read(x, layout), permuted(counts, layout)
+    pairs = zip(tensor.shape, repeats, strict=True)
+    shape = tuple(None if size is None or isinstance(count, Tensor) else size * count for size, count in pairs)
+    inputs = [tensor, sizes_tensor(builder, repeats)]
+    builder.write(node.output(), builder.layer("tile", inputs, shape, tensor.dtype), layout)

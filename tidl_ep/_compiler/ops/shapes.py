@@ -1,0 +1,115 @@
+"""Shapes as values, the tensors that are made from them, and the comparisons and logic of shape arithmetic."""
+
+import numpy as np
+
+from ..builder import ELEMENT_TYPES, Builder
+from ..ir import FLOAT, INDEX, Tensor, constant, step
+from ..source import Node, require
+from ._arguments import planned
+from ._layers import Size, cast, expand, integer_op, reshape, shape_of, size_of, sizes_tensor
+from .registry import lowers
+
+# The integer operation, and whether the operands change places.
+_COMPARISONS = {
+    "Equal": ("equal", False),
+    "Less": ("less", False),
+    "Greater": ("less", True),
+    "LessOrEqual": ("less_equal", False),
+    "GreaterOrEqual": ("less_equal", True),
+}
+_LOGIC = ("And", "Or", "Xor", "Not", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
+
+
+@lowers("Shape")
+def shape(builder: Builder, node: Node) -> None:
+    """Any range of axes."""
+    x = node.input()
+    layout = builder.layout_of(x)
+    axes = range(x.rank)[node.attributes.get("start") : node.attributes.get("end")]
+    builder.write(node.output(), shape_of(builder, builder.read(x, layout), [layout.index(axis) for axis in axes]))
+
+
+@lowers("Size")
+def size(builder: Builder, node: Node) -> None:
+    """Any input."""
+    x = node.input()
+    count = size_of(builder, builder.read(x, builder.layout_of(x)), *range(x.rank))
+    builder.write(node.output(), _scalar(builder, count))
+
+
+@lowers("ConstantOfShape")
+def constant_of_shape(builder: Builder, node: Node) -> None:
+    """The shape is constant or computed from shapes."""
+    value = node.attributes.get("value", np.float32(0)).reshape(())
+    fill = constant(value.astype(INDEX) if value.dtype == np.bool_ else value)
+    require(fill.dtype in ELEMENT_TYPES, f"its value has the type {fill.dtype}")
+    builder.write(node.output(), expand(builder, fill, planned(builder, node.input())))
+
+
+@lowers("Range")
+def range_(builder: Builder, node: Node) -> None:
+    """The bounds and the step are constant or computed from shapes."""
+    bounds = [planned(builder, node.input(position)) for position in range(3)]
+    builder.write(node.output(), builder.layer("range", bounds, (None,), bounds[0].dtype))
+
+
+@lowers("Trilu")
+def triangle(builder: Builder, node: Node) -> None:
+    """Upper or lower, from any diagonal."""
+    x, given = builder.read(node.input()), node.optional(1)
+    require(len(x.shape) >= 2, "its input is not a matrix")
+
+    def positions(axis: int) -> Tensor:
+        bounds = [_scalar(builder, bound) for bound in (0, size_of(builder, x, axis), 1)]
+        return builder.layer("range", bounds, (x.shape[axis],), INDEX)
+
+    columns, rows = positions(len(x.shape) - 1), positions(len(x.shape) - 2)
+    diagonals = integer_op(builder, "sub", columns, reshape(builder, rows, [-1, 1]))
+    first = reshape(builder, builder.read(given), []) if given else 0
+    ordered = (first, diagonals) if node.attributes.get("upper", 1) else (diagonals, first)
+    kept = integer_op(builder, "less_equal", *ordered)
+    if x.dtype == FLOAT:
+        mask = cast(builder, kept, FLOAT)
+        mask.exact = True
+        builder.write(node.output(), builder.elementwise(step("select", mask, x, 0)))
+    else:
+        builder.write(node.output(), integer_op(builder, "select", kept, x, 0))
+
+
+@lowers(*_COMPARISONS)
+def compare(builder: Builder, node: Node) -> None:
+    """On values that are computed from shapes."""
+    op, swapped = _COMPARISONS[node.op_type]
+    a, b = _shape_operands(builder, node)[:: -1 if swapped else 1]
+    if a.dtype != FLOAT:
+        builder.write(node.output(), integer_op(builder, op, a, b))
+        return
+    truth = builder.elementwise(
+        step("max", step("less", a, b), step("equal", a, b)) if op == "less_equal" else step(op, a, b)
+    )
+    truth.exact = True
+    builder.write(node.output(), cast(builder, truth, INDEX))
+
+
+@lowers(*_LOGIC)
+def logic(builder: Builder, node: Node) -> None:
+    """On values that are computed from shapes."""
+    op = node.op_type.removeprefix("Bitwise").lower()
+    builder.write(node.output(), integer_op(builder, op, *_shape_operands(builder, node)))
+
+
+@lowers("Mod")
+def modulo(builder: Builder, node: Node) -> None:
+    """On integers that are computed from shapes."""
+    require(node.input().dtype != FLOAT, "the remainder of floats jumps, and the engine has none")
+    op = "fmod" if node.attributes.get("fmod", 0) else "mod"
+    builder.write(node.output(), integer_op(builder, op, *_shape_operands(builder, node)))
+
+
+def _shape_operands(builder: Builder, node: Node) -> list[Tensor]:
+    require(all(value.from_shapes for value in node.reads), "it works on data, and the engine does so only on shapes")
+    return [builder.read(value) for value in node.reads]
+
+
+def _scalar(builder: Builder, size: Size) -> Tensor:
+    return reshape(builder, sizes_tensor(builder, [size]), [])
