@@ -1,9 +1,9 @@
 """The element-wise function that ends a layer, or is one."""
 
 import numpy as np
-
 from oracle import transcendental
 from oracle.codec import F32, fma, load, maximum, minimum, store
+
 from tidl_ep._compiler.ir import RESULT, Tensor
 
 

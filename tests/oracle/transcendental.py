@@ -1,7 +1,6 @@
 """The engine's own transcendental functions, operation by operation. They take and give float32 arrays."""
 
 import numpy as np
-
 from oracle.codec import F32, fma, maximum, minimum
 
 quiet = np.errstate(all="ignore")
