@@ -50,3 +50,6 @@ if(TIDL_PYTHON)
   target_compile_options(_engine PRIVATE -O1)
   target_link_libraries(_engine PRIVATE engine)
 endif()
+
+add_executable(benchmark_kernels EXCLUDE_FROM_ALL scripts/benchmark_kernels.cc)
+target_link_libraries(benchmark_kernels PRIVATE engine)

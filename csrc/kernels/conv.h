@@ -27,6 +27,7 @@ struct Sink {
   int64_t codes_pitch;
   const float* highs;
   const uint8_t* lows;
+  bool clamps;              // False promises that highs are 255, lows are 0, and no value reaches 2^31.
   const uint8_t* residual;  // May be null.
   int64_t residual_pitch;
   const float* residual_scales;

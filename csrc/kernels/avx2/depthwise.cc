@@ -17,7 +17,7 @@ template <int kInputBytes, class Interleave>
   }
 }
 
-// Both kinds add one input row to four pixels, and move `weights` past that row's.
+// Each kind adds one input row to four pixels, and moves `weights` past that row's.
 struct AnyStride {
   template <int kVectors>
   [[gnu::always_inline]] static void add_row(const DepthwiseRow& row, const int16_t* input, int64_t x, int64_t pitch,
@@ -31,6 +31,28 @@ struct AnyStride {
             add_pairs(tile.sums[p][v], taps, load_bits(input + p * step + 16 * v));
       }
     }
+  }
+};
+
+// Stride 2 without dilation: neighbouring pixels share all their pairs but one.
+template <int kPairs>
+struct StrideTwo {
+  template <int kVectors>
+  [[gnu::always_inline]] static void add_row(const DepthwiseRow&, const int16_t* input, int64_t x, int64_t pitch,
+                                             const int16_t*& weights, Tile<kPixels, kVectors>& tile) {
+    input += x * pitch;
+    TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
+      __m256i taps[kPairs];
+      TIDL_UNROLL for (int j = 0; j < kPairs; ++j) taps[j] = load_bits(weights + j * kPanelShorts + 16 * v);
+      TIDL_UNROLL for (int i = 0; i < kPixels + kPairs - 1; ++i) {
+        __m256i pair = load_bits(input + i * pitch + 16 * v);
+        settle(pair);
+        TIDL_UNROLL for (int j = 0; j < kPairs; ++j) {
+          if (i - j >= 0 && i - j < kPixels) add_pairs(tile.sums[i - j][v], taps[j], pair);
+        }
+      }
+    }
+    weights += kPairs * kPanelShorts;
   }
 };
 
@@ -60,32 +82,36 @@ struct TwoPhases {
   }
 };
 
-template <class Kind, int kVectors>
+// kRowCount is 0 for any number of input rows.
+template <class Kind, int kRowCount, int kVectors>
 [[gnu::always_inline]] inline void run_panel(const DepthwiseRow& row, const Sink& sink, int64_t column, int count) {
+  PanelSink<kVectors> output(sink, 0, column, count, row.columns);
   const int64_t pitch = (row.columns + kPanel - 1) / kPanel * kPanelShorts;
-  const int16_t* panel = row.weights + 2 * column * row.row_count * row.pairs * (row.two_phases ? 2 : 1);
+  const int64_t row_count = kRowCount ? kRowCount : row.row_count;
+  const int16_t* panel = row.weights + 2 * column * row_count * row.pairs * (row.two_phases ? 2 : 1);
   for (int64_t x = 0; x < row.pixels; x += kPixels) {
-    Tile<kPixels, kVectors> tile;
-    tile.start(sink.offsets + column);
+    Tile tile = output.template start<kPixels>();
     const int16_t* weights = panel;
-    int64_t r = 0;
-    do {
-      Kind::add_row(row, row.input_rows[r] + 2 * column, x, pitch, weights, tile);
-    } while (++r < row.row_count);
+    asm("" : "+r"(weights));  // Or the compiler copies all the weights to the stack first.
+    for (int64_t r = 0; r < row_count; ++r) Kind::add_row(row, row.input_rows[r] + 2 * column, x, pitch, weights, tile);
     const int pixels = row.pixels - x < kPixels ? static_cast<int>(row.pixels - x) : kPixels;
-    tile.emit(sink, {x, pixels, column, count, row.columns}, [](int, int) { return splat(0); });
+    if (output.wide()) {
+      output.take_wide(tile, pixels, [](int, int) { return splat(0); });
+    } else if (pixels == kPixels) {
+      output.take(tile);
+    } else {
+      output.take(tile, pixels);
+    }
   }
 }
 
-template <class Kind>
+template <class Kind, int kRowCount = 0>
 [[gnu::noinline]] void run_row(const DepthwiseRow row, const Sink sink) {
   for_each_panel(row.columns, [&](int64_t column, int count) {
-    if (count == kPanel) {
-      run_panel<Kind, 2>(row, sink, column, kPanel);
-    } else if (count > kLanes) {
-      run_panel<Kind, 2>(row, sink, column, count);
+    if (count > kLanes) {
+      run_panel<Kind, kRowCount, 2>(row, sink, column, count);
     } else {
-      run_panel<Kind, 1>(row, sink, column, count);
+      run_panel<Kind, kRowCount, 1>(row, sink, column, count);
     }
   });
 }
@@ -113,10 +139,16 @@ void pair_i16(const PairRun& run) {
 }
 
 void depthwise(const DepthwiseRow& row, const Sink& sink) {
-  if (!row.two_phases) return run_row<AnyStride>(row, sink);
-  if (row.pairs == 2) return run_row<TwoPhases<2>>(row, sink);
-  if (row.pairs == 3) return run_row<TwoPhases<3>>(row, sink);
-  run_row<TwoPhases<0>>(row, sink);
+  const bool three_by_three = row.pairs == 2 && row.row_count == 3;
+  if (row.two_phases) {
+    if (three_by_three) return run_row<TwoPhases<2>, 3>(row, sink);
+    return row.pairs == 3 ? run_row<TwoPhases<3>>(row, sink) : run_row<TwoPhases<0>>(row, sink);
+  }
+  if (row.step == 1 && row.pair_step == 1) {
+    if (three_by_three) return run_row<StrideTwo<2>, 3>(row, sink);
+    if (row.pairs == 3) return run_row<StrideTwo<3>>(row, sink);
+  }
+  run_row<AnyStride>(row, sink);
 }
 
 }  // namespace tidl::avx2

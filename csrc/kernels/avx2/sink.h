@@ -40,99 +40,123 @@ inline __m256i load_twice(const void* source) {
   if (count & 1) target[count - 1] = static_cast<uint8_t>(_mm_cvtsi128_si32(codes));
 }
 
-// A tile's place in its block. Rows from `rows` on, and columns from `count` on, are computed but not stored.
-struct Place {
-  int64_t row;
-  int rows;
-  int64_t column;
-  int count;
-  int64_t block_columns;
-};
-
 template <int kRows, int kVectors>
 struct Tile {
   __m256i sums[kRows][kVectors];
+};
 
-  [[gnu::always_inline]] void start(const int32_t* offsets) {
+// A Sink narrowed to one panel, which takes tiles from the top down. It copies what it needs: to the compiler, every
+// store of a code might change the Sink, and reading it again for each tile would cost as much as a shallow product.
+template <int kVectors>
+class PanelSink {
+ public:
+  [[gnu::always_inline]] PanelSink(const Sink& sink, int64_t row, int64_t column, int count, int64_t block_columns)
+      : count_(count),
+        clamps_(sink.clamps),
+        floats_(sink.values),
+        pitch_(floats_ ? 4 * block_columns : sink.codes_pitch),
+        target_((floats_ ? reinterpret_cast<uint8_t*>(sink.values + column) : sink.codes + column) + row * pitch_),
+        residual_pitch_(sink.residual_pitch),
+        residual_(sink.residual ? sink.residual + row * residual_pitch_ + column : nullptr),
+        offset_highs_(sink.offset_highs ? sink.offset_highs + column : nullptr) {
     TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const __m256i offset = load_bits(offsets + v * kLanes);
-      TIDL_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = offset;
+      const int64_t first = column + v * kLanes;
+      offsets_[v] = load_bits(sink.offsets + first);
+      scales_[v] = load(sink.scales + first);
+      biases_[v] = load(sink.biases + first);
+      highs_[v] = clamps_ ? load(sink.highs + first) : F32{};
+      residual_scales_[v] = residual_ ? load(sink.residual_scales + first) : F32{};
     }
+    lows_ = clamps_ ? _mm_loadu_si128(reinterpret_cast<const __m128i_u*>(sink.lows + column)) : __m128i{};
   }
 
-  // `high(r, v)` gives what lies above the sums, in units of 65536. It is asked only if the sink has offset_highs.
-  template <class High>
-  [[gnu::always_inline]] void emit(const Sink& sink, const Place& place, const High& high) const {
-    F32 values[kRows][kVectors];
-    if (sink.offset_highs) {
-      scale(sink, place, values, [&](int r, int v) {
-        const I32 sum = I32(sums[r][v]);
-        const I32 upper = (sum >> 16) + high(r, v) + load(sink.offset_highs + place.column + v * kLanes);
-        return fma(to_float(upper), splat(65536.0f), to_float(sum & 0xffff));
-      });
-      write(sink, place, values);
-    } else {
-      emit_narrow(sink, place);
-    }
+  bool wide() const { return offset_highs_; }
+
+  template <int kRows>
+  [[gnu::always_inline]] Tile<kRows, kVectors> start() const {
+    Tile<kRows, kVectors> tile;
+    TIDL_UNROLL for (int i = 0; i < kRows * kVectors; ++i) tile.sums[i / kVectors][i % kVectors] =
+        offsets_[i % kVectors];
+    return tile;
   }
 
-  [[gnu::always_inline]] void emit_narrow(const Sink& sink, const Place& place) const {
-    F32 values[kRows][kVectors];
-    scale(sink, place, values, [&](int r, int v) { return to_float(I32(sums[r][v])); });
-    write(sink, place, values);
+  // Stores the tile's first `rows` rows.
+  template <int kRows>
+  [[gnu::always_inline]] void take(const Tile<kRows, kVectors>& tile, int rows = kRows) {
+    write<kRows>(rows, [&](int r, int v) { return to_float(I32(tile.sums[r][v])); });
+  }
+
+  // For a wide() sink. `high(r, v)` is what was carried out of a sum, in units of 65536.
+  template <int kRows, class High>
+  [[gnu::always_inline]] void take_wide(const Tile<kRows, kVectors>& tile, int rows, const High& high) {
+    write<kRows>(rows, [&](int r, int v) {
+      const I32 sum = I32(tile.sums[r][v]);
+      const I32 upper = (sum >> 16) + high(r, v) + load(offset_highs_ + v * kLanes);
+      return fma(to_float(upper), splat(65536.0f), to_float(sum & 0xffff));
+    });
   }
 
  private:
-  using Values = F32[kRows][kVectors];
-
-  template <class Total>
-  [[gnu::always_inline]] static void scale(const Sink& sink, const Place& place, Values& values, const Total& total) {
-    TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const F32 factor = load(sink.scales + place.column + v * kLanes);
-      const F32 bias = load(sink.biases + place.column + v * kLanes);
-      TIDL_UNROLL for (int r = 0; r < kRows; ++r) values[r][v] = fma(total(r, v), factor, bias);
-    }
-  }
-
-  [[gnu::always_inline]] static void write(const Sink& sink, const Place& place, Values& values) {
-    if (!sink.values) return write_codes(sink, place, values);
-    float* target = sink.values + place.row * place.block_columns + place.column;
-    TIDL_UNROLL for (int r = 0; r < kRows; ++r, target += place.block_columns) {
-      if (r >= place.rows) break;
-      TIDL_UNROLL for (int v = 0; v < kVectors; ++v) store(target + v * kLanes, values[r][v]);
-    }
-  }
-
-  [[gnu::always_inline]] static void write_codes(const Sink& sink, const Place& place, Values& values) {
-    if (sink.residual) {
-      const uint8_t* residual = sink.residual + place.row * sink.residual_pitch + place.column;
-      TIDL_UNROLL for (int r = 0; r < kRows; ++r) {
-        TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
-          const F32 factor = load(sink.residual_scales + place.column + v * kLanes);
-          values[r][v] = fma(to_float(load(residual + v * kLanes)), factor, values[r][v]);
-        }
-        if (r + 1 < place.rows) residual += sink.residual_pitch;
-      }
-    }
-    // A value too far below zero converts to the lowest integer, which packing then saturates.
-    __m256i shorts[kRows];
+  template <int kRows, class Total>
+  [[gnu::always_inline]] void write(int rows, const Total& total) {
+    F32 values[kRows][kVectors];
     TIDL_UNROLL for (int r = 0; r < kRows; ++r) {
-      __m256i whole[kVectors];
-      TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
-        whole[v] = __m256i(to_int(min(values[r][v], load(sink.highs + place.column + v * kLanes))));
-      }
-      shorts[r] = _mm256_packs_epi32(whole[0], whole[kVectors - 1]);
+      TIDL_UNROLL for (int v = 0; v < kVectors; ++v) values[r][v] = fma(total(r, v), scales_[v], biases_[v]);
     }
-    const __m256i lows = load_twice(sink.lows + place.column), order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-    const int64_t pitch = sink.codes_pitch;
-    uint8_t* target = sink.codes + place.row * pitch + place.column;
-    TIDL_UNROLL for (int r = 0; r < kRows; r += 2) {
-      const __m256i packed = _mm256_packus_epi16(shorts[r], shorts[r + 1 < kRows ? r + 1 : r]);
-      const __m256i codes = _mm256_max_epu8(_mm256_permutevar8x32_epi32(packed, order), lows);
-      if (r < place.rows) store_codes(target + r * pitch, _mm256_castsi256_si128(codes), place.count);
-      if (r + 1 < place.rows) store_codes(target + (r + 1) * pitch, _mm256_extracti128_si256(codes, 1), place.count);
+    if (floats_) {
+      TIDL_UNROLL for (int r = 0; r < kRows && r < rows; ++r, target_ += pitch_) {
+        TIDL_UNROLL for (int v = 0; v < kVectors; ++v)
+            store(reinterpret_cast<float*>(target_) + v * kLanes, values[r][v]);
+      }
+      return;
+    }
+    if (residual_) {
+      TIDL_UNROLL for (int r = 0; r < kRows && r < rows; ++r, residual_ += residual_pitch_) {
+        TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
+          values[r][v] = fma(to_float(load(residual_ + v * kLanes)), residual_scales_[v], values[r][v]);
+        }
+      }
+    }
+    __m128i codes[kRows + 1];
+    if (__builtin_expect(clamps_, false)) {
+      pack<kRows>(codes, [&](int r, int v) { return min(values[r][v], highs_[v]); });
+      TIDL_UNROLL for (int r = 0; r < kRows; ++r) codes[r] = _mm_max_epu8(codes[r], lows_);
+    } else {
+      pack<kRows>(codes, [&](int r, int v) { return values[r][v]; });
+    }
+    if (kVectors == 2 && count_ == kPanel) {
+      TIDL_UNROLL for (int r = 0; r < kRows && r < rows; ++r, target_ += pitch_) store_codes(target_, codes[r], kPanel);
+    } else if (kVectors == 1 && count_ == kLanes) {
+      TIDL_UNROLL for (int r = 0; r < kRows && r < rows; ++r, target_ += pitch_) store_codes(target_, codes[r], kLanes);
+    } else {
+      TIDL_UNROLL for (int r = 0; r < kRows && r < rows; ++r, target_ += pitch_) store_codes(target_, codes[r], count_);
     }
   }
+
+  // A value too far below zero converts to the lowest integer, which packing then saturates like any other.
+  template <int kRows, class Value>
+  [[gnu::always_inline]] static void pack(__m128i* codes, const Value& value) {
+    const auto shorts = [&](int r) {
+      return _mm256_packs_epi32(__m256i(to_int(value(r, 0))), __m256i(to_int(value(r, kVectors - 1))));
+    };
+    TIDL_UNROLL for (int r = 0; r < kRows; r += 2) {
+      const __m256i both = _mm256_packus_epi16(shorts(r), shorts(r + 1 < kRows ? r + 1 : r));
+      const __m128i low = _mm256_castsi256_si128(both), high = _mm256_extracti128_si256(both, 1);
+      codes[r] = _mm_unpacklo_epi32(low, high);
+      codes[r + 1] = _mm_unpackhi_epi32(low, high);
+    }
+  }
+
+  const int count_;
+  const bool clamps_, floats_;
+  const int64_t pitch_;  // In bytes.
+  uint8_t* target_;
+  const int64_t residual_pitch_;
+  const uint8_t* residual_;
+  const int32_t* const offset_highs_;
+  __m256i offsets_[kVectors];
+  F32 scales_[kVectors], biases_[kVectors], highs_[kVectors], residual_scales_[kVectors];
+  __m128i lows_;
 };
 
 }  // namespace tidl::avx2

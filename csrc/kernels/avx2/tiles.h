@@ -14,21 +14,21 @@ inline __m256i broadcast_step(const std::byte* source) {
 
 constexpr int kStepBytes = 4 * kPanel;
 
-// Runs Kernel::run<rows, vectors> over rows [row, end) of one panel, with ever smaller tiles for what is left over.
+// Rows [row, end) of one panel. The count of rows is a multiple of the tile's height.
+struct Strip {
+  int64_t row, end, column;
+  int count;
+};
+
+// Calls Kernel::run<rows, vectors>(strip, arguments...), with ever lower tiles for the rows that are left over.
 template <class Kernel, int kRows, int kVectors, class... Arguments>
-[[gnu::noinline]] void tile_rows(int64_t row, int64_t end, int64_t column, int count, int64_t columns,
-                                 const Arguments&... arguments) {
-  if (count == kPanel) {
-    for (; row + kRows <= end; row += kRows) {
-      Kernel::template run<kRows, kVectors>({row, kRows, column, kPanel, columns}, arguments...);
-    }
-  } else {
-    for (; row + kRows <= end; row += kRows) {
-      Kernel::template run<kRows, kVectors>({row, kRows, column, count, columns}, arguments...);
-    }
-  }
+[[gnu::always_inline]] inline void tile_rows(Strip strip, const Arguments&... arguments) {
+  const int64_t whole = strip.end - (strip.end - strip.row) % kRows;
+  if (whole > strip.row)
+    Kernel::template run<kRows, kVectors>({strip.row, whole, strip.column, strip.count}, arguments...);
   if constexpr (kRows > 1) {
-    if (row < end) tile_rows<Kernel, kRows / 2, kVectors>(row, end, column, count, columns, arguments...);
+    strip.row = whole;
+    if (whole < strip.end) tile_rows<Kernel, kRows == 6 ? 4 : kRows / 2, kVectors>(strip, arguments...);
   }
 }
 
@@ -36,9 +36,9 @@ template <class Kernel, int kRows, class... Arguments>
 void tile_block(int64_t rows, int64_t columns, const Arguments&... arguments) {
   for_each_panel(columns, [&](int64_t column, int count) {
     if (count > kLanes) {
-      tile_rows<Kernel, kRows, 2>(0, rows, column, count, columns, arguments...);
+      tile_rows<Kernel, kRows, 2>({0, rows, column, count}, arguments...);
     } else {
-      tile_rows<Kernel, kRows, 1>(0, rows, column, count, columns, arguments...);
+      tile_rows<Kernel, kRows, 1>({0, rows, column, count}, arguments...);
     }
   });
 }

@@ -129,7 +129,8 @@ WeightSums::WeightSums(const Filter& filter, const Array& weights) : largest_mag
     require(lowest != std::numeric_limits<Weight>::min(), "a weight has the most negative code");
   });
   require(largest_magnitude < int64_t{1} << 29, "the weights are too large for their sums to be exact");
-  wide = largest_magnitude * farthest_code > std::numeric_limits<int32_t>::max();
+  largest_total = largest_magnitude * farthest_code;
+  wide = largest_total > std::numeric_limits<int32_t>::max();
 }
 
 }  // namespace tidl::conv

@@ -60,7 +60,8 @@ struct WeightSums {
   std::vector<int64_t> at_zero;  // The sum when every input is at its zero point.
   int64_t largest_magnitude;     // The largest sum of |weight|.
   int64_t largest_one_sign;      // The largest sum of |weight| over the weights of one sign.
-  bool wide;                     // Whether a sum less `at_zero` can leave 32 bits.
+  int64_t largest_total;         // A bound on the size of a sum less `at_zero`,
+  bool wide;                     // and whether that is past 32 bits.
 };
 
 }  // namespace tidl::conv

@@ -54,6 +54,9 @@ ChannelTable::ChannelTable(const LayerSource& source, const Filter& filter, cons
     }
     highs[c] = code_of(form->high, multiplier, zero_point);
     lows[c] = static_cast<uint8_t>(std::min(code_of(form->low, multiplier, zero_point), highs[c]));
+    const double reach = static_cast<double>(sums->largest_total) * std::abs(code_scales[c]) +
+                         std::abs(code_biases[c]) + 255.0 * std::abs(residual_scales[c]);
+    clamps |= lows[c] > 0 || highs[c] < 255 || !(reach < 1e9);
   }
 }
 

@@ -18,6 +18,7 @@ struct ChannelTable {
   // For a linear function with u8 output, the output's format folded in. Empty otherwise.
   AlignedVector<float> code_scales, code_biases, residual_scales, highs;
   AlignedVector<uint8_t> lows;
+  bool clamps = false;
 };
 
 // The table and the layer's function, bound to one plan.
@@ -58,6 +59,7 @@ class Outlet {
       sink.codes_pitch = pitch_;
       sink.highs = &table_->highs[channel];
       sink.lows = &table_->lows[channel];
+      sink.clamps = table_->clamps;
       if (residual_) {
         sink.residual = run.input<uint8_t>(*residual_) + block.row * residual_pitch_ + channel;
         sink.residual_pitch = residual_pitch_;

@@ -1,0 +1,113 @@
+// Times the convolution kernels on data that stays in cache, and prints each one's share of the peak of its own
+// instructions, measured in the same run. Peaks are known for AVX2; other families get their rates alone.
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <functional>
+#include <string>
+
+#include "base/memory.h"
+#include "kernels/conv.h"
+#include "kernels/kernels.h"
+
+namespace tidl {
+namespace {
+
+constexpr int kRows = 48, kColumns = 32;
+
+// Billions of multiply-accumulates a second in the best of many short runs, which other programs hardly disturb.
+double rate(double work, const std::function<void()>& call) {
+  const int repeats = static_cast<int>(4e6 / work) + 1;
+  double least = 1e30;
+  for (int round = 0; round < 400; ++round) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < repeats; ++i) call();
+    least = std::min(least, std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count());
+  }
+  return work * repeats / least;
+}
+
+// The rate of AVX2's integer multiplications with nothing else to do, at 16 multiply-accumulates each.
+double pair_peak([[maybe_unused]] const Kernels& family) {
+#if defined(__x86_64__)
+  if (family.name != "avx2") return 0;
+  return rate(16.0 * 8 * 1000, [] {
+    for (int i = 0; i < 1000; ++i) asm volatile(".rept 8\nvpmaddwd %%ymm0, %%ymm0, %%ymm1\n.endr" ::: "xmm1");
+    asm volatile("vzeroupper");
+  });
+#else
+  return 0;
+#endif
+}
+
+class Bench {
+ public:
+  explicit Bench(const Kernels& family) : kernels_(family.conv), peak_(pair_peak(family)) {
+    sink_.offsets = zeros<int32_t>();
+    sink_.scales = sink_.biases = sink_.highs = zeros<float>();
+    sink_.lows = zeros<uint8_t>();
+    sink_.codes = codes_.data();
+    sink_.codes_pitch = kColumns;
+  }
+
+  void run() {
+    for (const int inputs : {16, 64, 256}) {
+      for (const int depth : {1, 2, 4}) {
+        if (depth > 1 && !kernels_.needs_depth) break;
+        product("8-bit, depth " + std::to_string(depth), kernels_.product_u8, inputs, 1, depth,
+                2.0 * depth / (depth + 1));
+      }
+      product("16-bit", kernels_.product_i16, inputs, 2, 0, 1);
+    }
+    for (const int taps : {3, 5, 7}) {
+      for (const int stride : {1, 2}) depthwise(taps, stride);
+    }
+  }
+
+ private:
+  template <class T>
+  const T* zeros() const {
+    return reinterpret_cast<const T*>(zeros_.data());
+  }
+
+  void report(const std::string& name, double achieved, double peak_factor) const {
+    std::printf("%-36s %6.1f GMAC/s", name.c_str(), achieved);
+    if (peak_ > 0) std::printf("  %3.0f%% of %.0f", 100 * achieved / (peak_ * peak_factor), peak_ * peak_factor);
+    std::puts("");
+  }
+
+  void product(const std::string& name, void (*kernel)(const Product&, const Sink&), int inputs, int bytes, int depth,
+               double peak_factor) const {
+    int64_t origins[kRows];
+    for (int row = 0; row < kRows; ++row) origins[row] = row * inputs * bytes;
+    const Segment segment{0, inputs * bytes / 4, false};
+    const std::byte* weights = zeros<std::byte>() + kRows * inputs * bytes;
+    const Product job{zeros<std::byte>(), origins, kRows, &segment, 1, weights, segment.steps, kColumns, depth};
+    report(name + ", " + std::to_string(inputs) + " inputs",
+           rate(kRows * kColumns * inputs, [&] { kernel(job, sink_); }), peak_factor);
+  }
+
+  void depthwise(int taps, int stride) const {
+    const int16_t* rows[7];
+    for (int row = 0; row < taps; ++row) rows[row] = zeros<int16_t>() + (row + 1) * 2048;
+    const DepthwiseRow job{rows, taps, taps / 2 + 1, 1, 1, stride == 1, zeros<int16_t>(), 24, kColumns};
+    const std::string side = std::to_string(taps);
+    report("depthwise " + side + "x" + side + ", stride " + std::to_string(stride),
+           rate(job.pixels * kColumns * taps * taps, [&] { kernels_.depthwise(job, sink_); }), 1);
+  }
+
+  const ConvKernels& kernels_;
+  const double peak_;
+  const AlignedVector<std::byte> zeros_ = AlignedVector<std::byte>(1 << 16);
+  AlignedVector<uint8_t> codes_ = AlignedVector<uint8_t>(kRows * kColumns);
+  Sink sink_{};
+};
+
+}  // namespace
+}  // namespace tidl
+
+int main() {
+  const tidl::Kernels& family = tidl::select_kernels();
+  std::printf("Kernel family: %s\n", std::string(family.name).c_str());
+  tidl::Bench(family).run();
+}
