@@ -1,0 +1,1 @@
+"""Converts Caffe models to ONNX."""

@@ -1,0 +1,53 @@
+"""A model's inputs, and how an image lies in one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from .files import Error
+
+IMAGE_CHANNELS = (1, 3, 4)
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    dtype: np.dtype
+    shape: tuple[int | None, ...] | None  # None is a size, or a rank, that the model leaves open
+
+    @property
+    def channels_last(self) -> bool:
+        """Whether this looks like NHWC or HWC. ONNX's own order wins if both would do."""
+        shape = self.shape or ()
+        return len(shape) >= 3 and shape[-3] not in IMAGE_CHANNELS and shape[-1] in IMAGE_CHANNELS
+
+    def accepts(self, shape: tuple[int, ...]) -> bool:
+        if self.shape is None:
+            return True
+        return len(shape) == len(self.shape) and all(a in (None, b) for a, b in zip(self.shape, shape, strict=True))
+
+    def __str__(self) -> str:
+        sizes = "any shape" if self.shape is None else f"[{', '.join(str(size or '?') for size in self.shape)}]"
+        return f"input '{self.name}' ({self.dtype}, {sizes})"
+
+
+def declared_shape(value: onnx.ValueInfoProto) -> tuple[int | None, ...] | None:
+    tensor = value.type.tensor_type
+    if not tensor.HasField("shape"):
+        return None
+    return tuple(size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim)
+
+
+def model_inputs(model: onnx.ModelProto) -> list[Input]:
+    """The inputs that must be fed; older exporters list the weights as inputs too."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    inputs = []
+    for value in model.graph.input:
+        if value.name in weights:
+            continue
+        if not value.type.tensor_type.elem_type:
+            raise Error(f"the model's input '{value.name}' is not a tensor; feed it from a script")
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+        inputs.append(Input(value.name, dtype, declared_shape(value)))
+    return inputs
