@@ -1,0 +1,1 @@
+"""Draws graphs as SVG, for the report and for the pictures in an artifacts folder."""

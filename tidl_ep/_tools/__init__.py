@@ -1,0 +1,1 @@
+"""The `tidl-ep` command and the Python functions behind it."""
