@@ -51,5 +51,5 @@ if(TIDL_PYTHON)
   target_link_libraries(_engine PRIVATE engine)
 endif()
 
-add_executable(benchmark_kernels EXCLUDE_FROM_ALL scripts/benchmark_kernels.cc)
+add_executable(benchmark_kernels EXCLUDE_FROM_ALL scripts/benchmark/kernels.cc)
 target_link_libraries(benchmark_kernels PRIVATE engine)

@@ -1,0 +1,119 @@
+"""Time models on tidl-ep beside its peers, interleaved, through each one's Python call.
+
+Frames come from a .npz file beside each model (model.npz for model.onnx) that holds, for each input, its frames
+stacked along a new first axis. Without one they are random. Run nothing else meanwhile.
+"""
+
+import argparse
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("NNCF_CI", "1")  # turns its telemetry off
+
+import numpy as np
+import onnxruntime as ort
+import report
+from engines import ENGINES, Frame, Runner
+
+ROUNDS, ROUND_SECONDS, SETTLE_SECONDS = 7, 0.15, 0.1
+
+# A fresh process, so that memory and caches hold nothing of another engine. It prints what it measured.
+FOOTPRINT = """
+import sys, time, pathlib, numpy, engines, tidl_ep
+engine, model, folder = engines.ENGINES[sys.argv[1]], *map(pathlib.Path, sys.argv[2:])
+frame, start = dict(numpy.load(folder.parent / "frame.npz")), time.perf_counter()
+run = engine.open(model, folder, 1)
+opened = time.perf_counter()
+run(frame), run(frame)
+print(1e3 * (opened - start), int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024)
+"""
+
+
+def load_frames(model: Path, free_size: int) -> list[Frame]:
+    if (path := model.with_suffix(".npz")).exists():
+        stacks = dict(np.load(path))
+        return [dict(zip(stacks, arrays, strict=True)) for arrays in zip(*stacks.values(), strict=True)]
+    rng, inputs = np.random.default_rng(0), ort.InferenceSession(model).get_inputs()
+    if others := [value.name for value in inputs if value.type != "tensor(float)"]:
+        sys.exit(f"{model}: the inputs {others} are not float; give frames in {path}")
+
+    def shape(declared: list[int | str | None]) -> list[int]:
+        return [size if isinstance(size, int) else free_size if axis else 1 for axis, size in enumerate(declared)]
+
+    return [{value.name: rng.random(shape(value.shape), np.float32) for value in inputs} for _ in range(8)]
+
+
+def median_times(runners: dict[str, Runner], frame: Frame) -> dict[str, float]:
+    """Engines take turns, so that a slow spell hits all alike. The pause lets the last one's threads stop spinning."""
+    times: dict[str, list[float]] = {name: [] for name in runners}
+    for name in list(runners) * ROUNDS:
+        time.sleep(SETTLE_SECONDS)
+        runners[name](frame)
+        marks = [time.perf_counter()]
+        while marks[-1] - marks[0] < ROUND_SECONDS:
+            runners[name](frame)
+            marks.append(time.perf_counter())
+        times[name] += list(np.diff(marks))
+    return {name: 1e3 * float(np.median(seconds)) for name, seconds in times.items()}
+
+
+def footprint(engine: str, model: Path, folder: Path) -> dict[str, float]:
+    command = [sys.executable, "-c", FOOTPRINT, engine, model.resolve(), folder.resolve()]
+    outputs = [subprocess.check_output(command, cwd=Path(__file__).parent, text=True) for _ in range(3)]
+    opening, peak = np.median([[float(word) for word in output.split()[-2:]] for output in outputs], axis=0)
+    return {"ms to open": opening, "peak MB": peak}
+
+
+def latency_name(threads: int) -> str:
+    return f"ms, {threads} thread{'s' * (threads > 1)}"
+
+
+def measure(model: Path, work: Path, arguments: argparse.Namespace) -> dict[str, dict[str, float]]:
+    frames = load_frames(model, arguments.free_size)
+    figures: dict[str, dict[str, float]] = {name: {} for name in arguments.engines}
+    for name in figures:
+        if not (done := work / name / "prepared").exists():
+            done.parent.mkdir(parents=True, exist_ok=True)
+            ENGINES[name].prepare(model, frames, done.parent)
+            done.touch()
+    for threads in arguments.threads:
+        runners = {name: ENGINES[name].open(model, work / name, threads) for name in figures}
+        for name, milliseconds in median_times(runners, frames[0]).items():
+            figures[name][latency_name(threads)] = milliseconds
+    if arguments.footprint:
+        np.savez(work / "frame.npz", **frames[0])
+        for name in figures:
+            figures[name] |= footprint(name, model, work / name)
+    return figures
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("benchmark", description=__doc__)
+    parser.add_argument("models", nargs="+", type=Path)
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
+    parser.add_argument("--threads", nargs="*", type=int, default=[1, 2])
+    parser.add_argument("--free-size", type=int, default=224, help="the size of random frames where the model has none")
+    parser.add_argument("--footprint", action="store_true", help="also measure opening a session, and peak memory")
+    parser.add_argument("--keep", type=Path, help="keep the compiled models in this folder, and reuse those it has")
+    parser.add_argument("--chart", type=Path, help="draw the speed-ups into this image file")
+    arguments = parser.parse_args()
+    logging.disable(logging.WARNING)
+    figures: report.Figures = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for model in arguments.models:
+            print(f"Measuring {model}", file=sys.stderr)
+            figures[model.stem] = measure(model, (arguments.keep or Path(scratch)) / model.stem, arguments)
+    for name in figures[arguments.models[0].stem][arguments.engines[0]]:
+        print(report.table(figures, name), end="\n\n")
+    if arguments.chart:
+        report.chart(figures, [latency_name(threads) for threads in arguments.threads], arguments.chart)
+
+
+if __name__ == "__main__":
+    main()
