@@ -76,13 +76,15 @@ class Problem:
         weights = self.rng.integers(-largest, largest + 1, shape)
         if self.full_scale:
             weights = np.full(shape, largest) * self.rng.choice([-1, 1], (self.outputs, 1, 1, 1))
-        channels = np.arange(shape[-1])
+        if shape[-1] < 4 and self.groups == 1 and self.dilations[1] == 1:
+            weights = weights.reshape(*shape[:2], -1)
+        channels = np.arange(weights.shape[-1])
         sets = channels // (4 * max(self.depth, 1)) * 2 + channels % 4 // 2
         for members in (sets == index for index in range(sets.max() + 1) if self.depth and self.bounded):
             part = weights[..., members]
             sums = np.maximum(*(np.maximum(sign * part, 0).sum(-1, keepdims=True) for sign in (1, -1)))
             weights[..., members] = np.trunc(part * 128 / np.maximum(sums, 128))
-        return weights.astype(dtype)
+        return weights.reshape(shape).astype(dtype)
 
     def make_function(self, shape):
         if self.function in ("residual", "wide residual", "gate", "broadcast"):
@@ -150,6 +152,14 @@ def test_partial_tiles_and_steps(depth):
 @pytest.mark.parametrize("depth", [1, 2, 4, 8])
 def test_weights_at_their_bound_do_not_saturate(depth):
     problem = Problem((1, 4, 4, 96), kernel=(3, 3), depth=depth, full_scale=True, types=(U8, I8, F32))
+    problem.check(f"direct uint8, depth {depth}")
+
+
+@pytest.mark.parametrize("depth", [1, 2, 4])
+def test_few_channels_share_sums_along_a_row_of_taps(depth):
+    problem = Problem(
+        (1, 9, 12, 3), kernel=(7, 7), pads=(3, 3, 3, 3), depth=depth, full_scale=True, types=(U8, I8, F32)
+    )
     problem.check(f"direct uint8, depth {depth}")
 
 

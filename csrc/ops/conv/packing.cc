@@ -119,16 +119,17 @@ PackedFilter::PackedFilter(const Filter& filter, const Array& stored, const std:
   group_inputs = filter.group_inputs() * joined;
   group_outputs = filter.outputs / groups;
 
+  // With under four channels a tap would not fill a step, so there the weights' sets run along a row of taps.
+  const bool adjacent_taps = filter.groups == 1 && filter.taps[1] > 1 && filter.dilations[1] == 1;
+  const bool narrow = adjacent_taps && group_inputs < 4;
   input_type = filter.quantized() ? DType::i16 : DType::f32;
   if (filter.input_format.type == DType::u8 && weights.type == DType::i8 && !sums->wide) {
-    // With very few channels, whole steps for each tap would waste more than the faster instruction saves.
-    if (kernels.needs_depth && group_inputs >= 4)
-      depth = proven_depth(weights.as<int8_t>(), group_inputs, promised_depth);
+    const int64_t set_run = narrow ? filter.taps[1] * group_inputs : group_inputs;
+    if (kernels.needs_depth) depth = proven_depth(weights.as<int8_t>(), set_run, promised_depth);
     if (depth || !kernels.needs_depth) input_type = DType::u8;
   }
 
-  joined_taps = filter.groups == 1 && filter.taps[1] > 1 && filter.dilations[1] == 1 &&
-                (depth == 0 || group_inputs % (4 * depth) == 0);
+  joined_taps = narrow || (adjacent_taps && (depth == 0 || group_inputs % (4 * depth) == 0));
   const int64_t runs_across = joined_taps ? 1 : filter.taps[1], runs = filter.taps[0] * runs_across;
   const int64_t length = filter.taps[1] / runs_across * group_inputs;
   const auto run_steps = static_cast<int32_t>(divide_up(length * size_of(input_type), 4));
