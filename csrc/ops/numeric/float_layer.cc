@@ -1,0 +1,101 @@
+#include "ops/numeric/float_layer.h"
+
+#include <algorithm>
+
+namespace tidl {
+namespace {
+
+// Calls visit(block, offset in the dense patch) for each block of a patch. The last goes first, so that a function
+// that overruns a block spoils only values that it has already stored.
+template <class Visit>
+void for_each_block(Patch patch, int64_t channels, const Visit& visit) {
+  if (patch.rows == 0 || patch.width == 0) return;
+  if (patch.width == patch.step) patch = Patch::run(patch.start, patch.rows * patch.width);
+  if (patch.step == channels && patch.start % channels + patch.width <= channels) {
+    return visit(Block{patch.start / channels, patch.rows, patch.start % channels, patch.width}, 0);
+  }
+  for (int64_t row = patch.rows - 1; row >= 0; --row) {
+    const int64_t start = patch.start + row * patch.step, offset = row * patch.width;
+    const int64_t channel = start % channels, head = channel ? std::min(channels - channel, patch.width) : 0;
+    const int64_t body = (patch.width - head) / channels, tail = patch.width - head - body * channels;
+    const int64_t body_row = start / channels + (head > 0);
+    if (tail) visit(Block{body_row + body, 1, 0, tail}, offset + patch.width - tail);
+    if (body) visit(Block{body_row, body, 0, channels}, offset + head);
+    if (head) visit(Block{body_row - 1, 1, channel, head}, offset);
+  }
+}
+
+// Collects a result that the function must broadcast.
+class Staging : public Finisher {
+ public:
+  explicit Staging(const Shape& result) : channels_(result.empty() ? 1 : result.back()) {}
+  size_t scratch_bytes() const override { return 0; }
+  void finish(float* result, const Block& block, const Run& run, std::byte*) const override {
+    float* target = reinterpret_cast<float*>(run.shared_scratch) + block.row * channels_ + block.channel;
+    for (int64_t row = 0; row < block.rows; ++row) {
+      std::copy_n(result + row * block.channels, block.channels, target + row * channels_);
+    }
+  }
+
+ private:
+  int64_t channels_;
+};
+
+const LayerSource& with_one_output(const LayerSource& source) {
+  source.require_counts(1, SIZE_MAX, 1);
+  return source;
+}
+
+}  // namespace
+
+void Source::load(const Run& run, const Patch& patch, float* values) const {
+  if (patch.rows == 0 || patch.width == 0) return;
+  if (patch.step % channels_ == 0 && patch.start % channels_ + patch.width <= channels_) {
+    const std::byte* first_row = run.inputs[input_] + patch.start / channels_ * pitch_ * size_of(codec_->format().type);
+    const Block block{0, patch.rows, patch.start % channels_, patch.width};
+    return codec_->load(first_row, patch.step / channels_ * pitch_, block, values);
+  }
+  for_each_block(patch, channels_, [&](const Block& block, int64_t offset) {
+    codec_->load(run.inputs[input_], pitch_, block, values + offset);
+  });
+}
+
+ScratchLayout Sink::scratch() const {
+  ScratchLayout layout;
+  layout.add<std::byte>(finisher_->scratch_bytes());
+  return layout;
+}
+
+void Sink::finish(const Run& run, const Patch& patch, float* values, std::byte* scratch) const {
+  for_each_block(patch, channels_,
+                 [&](const Block& block, int64_t offset) { finisher_->finish(values + offset, block, run, scratch); });
+}
+
+FloatLayer::FloatLayer(const LayerSource& source, size_t min_inputs, size_t max_inputs)
+    : kernels_(with_one_output(source).kernels),
+      input_(source.inputs[0]->format, kernels_),
+      output_(source.outputs[0]->format, kernels_),
+      function_(source),
+      plain_(!source.attributes.has("steps") && function_.own_inputs() == source.inputs.size()) {
+  require(min_inputs <= own_inputs() && own_inputs() <= max_inputs, "wrong number of inputs");
+}
+
+std::vector<Shape> FloatLayer::output_shapes(Operands inputs) const {
+  return {function_.output_shape(result_shape(inputs), inputs)};
+}
+
+Job FloatLayer::prepare(Operands inputs, Operands outputs) const {
+  if (std::optional<Job> job = plain_ ? prepare_plain(inputs, outputs[0]) : std::nullopt) return *job;
+  const Shape result = result_shape(inputs);
+  if (result == outputs[0].shape)
+    return prepare_result(inputs, result, {function_.prepare(inputs, outputs[0]), result});
+
+  Job job = prepare_result(inputs, result, {std::make_shared<Staging>(result), result});
+  const Job broadcast = function_.prepare_broadcast(result, inputs, outputs[0]);
+  job.run = [compute = job.run, finish = broadcast.run](const Run& run) { compute(run), finish(run); };
+  job.thread_scratch = std::max(job.thread_scratch, broadcast.thread_scratch);
+  job.shared_scratch = std::max(element_count(result) * sizeof(float) + kSlack, broadcast.shared_scratch);
+  return job;
+}
+
+}  // namespace tidl

@@ -1,0 +1,57 @@
+// A tensor seen as [outer, length, inner]: outer * inner lines, along which a layer reduces, normalises or sorts.
+#pragma once
+
+#include "ops/numeric/float_layer.h"
+
+namespace tidl {
+
+// The neighbouring axes that make up a line. The attribute `axes` has the first and one past the last.
+struct AxisRange {
+  explicit AxisRange(const Attributes& attributes);
+
+  // The shape with those sizes in the place of the range.
+  Shape replaced(const Shape& shape, std::span<const int64_t> sizes) const;
+
+  size_t first, end;
+};
+
+// Some whole lines.
+struct Tile {
+  int64_t first;  // The lines are numbered outer * inner + their place in inner.
+  int64_t count;
+};
+
+class Lines {
+ public:
+  // Lines that lie side by side are never parted within a `group`, which divides `inner`.
+  Lines(const Shape& shape, const AxisRange& axes, int64_t group = 1);
+
+  int64_t length() const { return length_; }
+  int64_t inner() const { return inner_; }
+  int64_t tile_lines() const { return tile_lines_; }
+  int64_t tile_floats() const { return tile_lines_ * length_; }
+
+  // Where the tile lies in a tensor like this one, but with lines of that length.
+  Patch patch(const Tile& tile, int64_t length) const;
+  Patch patch(const Tile& tile) const { return patch(tile, length_); }
+  LineBlock block(const Tile& tile, float* values) const { return {values, tile.count, length_, inner_ > 1}; }
+  // In a dense tile with lines of that length, the place of an element.
+  int64_t place(const Tile& tile, int64_t line, int64_t index, int64_t length) const {
+    return inner_ > 1 ? index * tile.count + line : line * length + index;
+  }
+
+  // Calls body(tile, scratch) for every tile, in parallel.
+  template <class Body>
+  void for_each_tile(const Run& run, const Body& body) const {
+    parallel_ranges(run, tiles_, 2 * tile_floats(), [&](int64_t first, int64_t end, std::byte* scratch) {
+      for (int64_t index = first; index < end; ++index) body(tile(index), scratch);
+    });
+  }
+
+ private:
+  Tile tile(int64_t index) const;
+
+  int64_t outer_, length_, inner_, tile_lines_, tiles_;
+};
+
+}  // namespace tidl
