@@ -62,6 +62,12 @@ class DataFlow {
     return tensors;
   }
 
+  void require_all_written() const {
+    for (size_t index = 0; index < tensors_.size(); ++index) {
+      require(written_[index], "tensor '", tensors_[index].name, "' is never written");
+    }
+  }
+
  private:
   std::vector<const TensorDef*> look_up(std::span<const int32_t> indices) const {
     std::vector<const TensorDef*> tensors;
@@ -102,6 +108,7 @@ LoadedGraph::LoadedGraph(GraphDef stored, const Kernels& kernels)
     layers.push_back(within(layer, [&] { return create_layer(layer, flow, kernels); }));
     layer.attributes = {};
   }
+  flow.require_all_written();
   flow.read(graph.outputs);
 
   for (size_t index = layers.size(); index-- > 0;) {

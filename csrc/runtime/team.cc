@@ -14,7 +14,7 @@ constexpr size_t kMaxThreads = 256;
 // Spins through the usual short wait, then lets other threads have the core: one of them may be the one awaited.
 template <class Condition>
 void wait_until(const Condition& condition) {
-  constexpr int kSpins = 256;
+  constexpr int kSpins = 2000;  // Some tens of microseconds.
   for (int spins = 0; spins < kSpins; ++spins) {
     if (condition()) return;
 #if defined(__x86_64__)
