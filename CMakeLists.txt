@@ -39,6 +39,7 @@ add_kernel_family(scalar)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernel_family(avx2 -mavx2 -mfma)
 endif()
+
 if(TIDL_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   # Only pybind11's headers are needed, so the same ones serve a cross build.
@@ -49,6 +50,9 @@ if(TIDL_PYTHON)
   target_include_directories(_engine SYSTEM PRIVATE ${pybind11_headers})
   target_compile_options(_engine PRIVATE -O1)
   target_link_libraries(_engine PRIVATE engine)
+  if(TIDL_BINDINGS_SUFFIX)
+    set_target_properties(_engine PROPERTIES SUFFIX ${TIDL_BINDINGS_SUFFIX})
+  endif()
 endif()
 
 add_executable(benchmark_kernels EXCLUDE_FROM_ALL scripts/benchmark/kernels.cc)

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Builds the project in a virtual environment, compiles ResNet-18 and compares it with float.
+# Usage: scripts/demo.sh [FOLDER_OF_PHOTOS]
+caller=$PWD
+source "$(dirname "$0")/environment.sh"
+
+install_project demo
+demo=$PWD/scripts/demo
+cd "$caller"
+python "$demo" "$@"
