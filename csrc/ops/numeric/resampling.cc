@@ -55,7 +55,9 @@ double Resampling::filter(double distance) const {
 }
 
 AxisTaps Resampling::taps(const ResizedAxis& axis) const {
-  const bool filters = mode_ >= kLinear && axis.changes();
+  // With antialiasing, ONNX Runtime leaves alone every axis that keeps its size.
+  const bool changes = antialias_ ? axis.input != axis.output : axis.changes();
+  const bool filters = mode_ >= kLinear && changes;
   const double stretch = antialias_ && axis.scale < 1 ? std::min<double>(1.0 / axis.scale, kMaxElements) : 1.0;
   const int64_t reach = std::ceil((mode_ == kCubic ? 2 : 1) * stretch);
   AxisTaps result;
@@ -66,7 +68,7 @@ AxisTaps Resampling::taps(const ResizedAxis& axis) const {
     result.weights.push_back(weight);
   };
   for (int64_t output = 0; output < axis.output; ++output) {
-    if (!axis.changes()) {
+    if (!changes) {
       add(output, 1);
       continue;
     }

@@ -88,7 +88,7 @@ class Resize : public FloatLayer {
       } else {
         axis.scale = static_cast<const float*>(inputs[1].value)[entries_[i]];
         require(axis.scale > 0 && std::isfinite(axis.scale), "the scale ", axis.scale, " is not a positive number");
-        axis.output = checked_size(double{axis.scale} * axis.input);
+        axis.output = checked_size(axis.scale * static_cast<float>(axis.input));
       }
     }
     for (size_t i = 0; i < shape.size(); ++i) {

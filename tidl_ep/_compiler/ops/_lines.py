@@ -6,14 +6,8 @@ from typing import Any
 
 from ..builder import Builder, Layout
 from ..ir import FLOAT, Step, Tensor
-from ..source import Value, require
-
-
-def resolve_axes(value: Value, axes: Iterable[int]) -> list[int]:
-    """The axes, counted from the front."""
-    given = [int(axis) for axis in axes]
-    require(all(-value.rank <= axis < value.rank for axis in given), f"'{value.name}' lacks one of the axes {given}")
-    return [axis % value.rank for axis in given]
+from ..source import Value
+from ._arguments import axis_in
 
 
 @dataclass(frozen=True)
@@ -27,7 +21,7 @@ class Lines:
 
     @classmethod
     def along(cls, builder: Builder, value: Value, axes: Iterable[int]) -> "Lines":
-        chosen, layout = set(resolve_axes(value, axes)), builder.layout_of(value)
+        chosen, layout = {axis_in(axis, value.rank) for axis in axes}, builder.layout_of(value)
         end = max((position + 1 for position, axis in enumerate(layout) if axis in chosen), default=0)
         layout = (*sorted(layout[:end], key=lambda axis: axis in chosen), *layout[end:])
         return cls(builder.read(value, layout), layout, end - len(chosen), end)

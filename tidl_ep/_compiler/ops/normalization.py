@@ -5,9 +5,10 @@ import numpy as np
 from ..builder import Builder, Layout, channels_last
 from ..ir import Tensor, step
 from ..source import Node, Value, require
+from ._arguments import axis_in
 from ._functions import Term, broadcast_constant, keep_axes, read_broadcast, require_float
 from ._layers import expand, reshape
-from ._lines import Lines, resolve_axes, unquantized
+from ._lines import Lines, unquantized
 from .registry import lowers
 
 
@@ -17,7 +18,7 @@ def layer_normalization(builder: Builder, node: Node) -> None:
     x, centre = node.input(), node.op_type == "LayerNormalization"
     require_float(*node.reads)
     require(all(value.rank <= x.rank for value in node.reads), "its scale or bias has more axes than its input")
-    (axis,) = resolve_axes(x, [node.attributes.get("axis", -1)])
+    axis = axis_in(node.attributes.get("axis", -1), x.rank)
     lines = Lines.along(builder, x, range(axis, x.rank))
     factors = [read_broadcast(builder, value, lines.layout) for value in node.reads[1:]]
     builder.write(node.output(), _normalize(builder, node, lines, factors, centre=int(centre)), lines.layout)

@@ -7,9 +7,10 @@ import numpy as np
 from ..builder import Builder
 from ..ir import FLOAT, INDEX, Tensor, step
 from ..source import Node, require
+from ._arguments import axis_in, given_axes
 from ._functions import keep_axes, require_float
 from ._layers import cast
-from ._lines import Lines, resolve_axes, unquantized
+from ._lines import Lines, unquantized
 from .registry import lowers
 
 FOLDS = {
@@ -59,7 +60,7 @@ def softmax(builder: Builder, node: Node) -> None:
     """Floats, along any axis."""
     x = node.input()
     require_float(x)
-    (axis,) = resolve_axes(x, [node.attributes.get("axis", -1 if node.opset >= 13 else 1)])
+    axis = axis_in(node.attributes.get("axis", -1 if node.opset >= 13 else 1), x.rank)
     lines = Lines.along(builder, x, [axis] if node.opset >= 13 else range(axis, x.rank))
     if node.op_type == "Softmax":
         result = lines.map(builder, "softmax")
@@ -72,9 +73,8 @@ def softmax(builder: Builder, node: Node) -> None:
 
 
 def _reduced_axes(node: Node) -> Sequence[int]:
-    given = node.optional(1)
-    axes = given.require_constant("list of axes").ravel().tolist() if given else node.attributes.get("axes", [])
-    return axes if len(axes) or node.attributes.get("noop_with_empty_axes", 0) else range(node.input().rank)
+    axes = given_axes(node, 1) or []
+    return axes if axes or node.attributes.get("noop_with_empty_axes", 0) else range(node.input().rank)
 
 
 def _reduce_floats(builder: Builder, lines: Lines, op_type: str, keep: bool) -> Tensor:

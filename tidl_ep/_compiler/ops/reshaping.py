@@ -16,7 +16,7 @@ from ..ir import Tensor
 from ..source import Node, UnsupportedError, require
 from ._arguments import axes_in, axis_in, given_axes, sizes_in
 from ._layers import Size, depth_to_space, gather, reshape, size_of, space_to_depth
-from ._sizes import Axis, Entry, axes_of, entries_of, producer_of
+from ._sizes import Entry, axes_of, entries_of, producer_of
 from .registry import lowers
 
 

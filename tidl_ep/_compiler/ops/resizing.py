@@ -8,9 +8,9 @@ import numpy as np
 from ..builder import Builder
 from ..ir import FLOAT, INDEX, Tensor, constant
 from ..source import Node, Value, require
+from ._arguments import axes_in, planned
 from ._functions import require_float
 from ._layers import static_sizes
-from ._lines import resolve_axes
 from .registry import lowers
 
 NEAREST_MODES = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
@@ -29,8 +29,8 @@ def resize(builder: Builder, node: Node) -> None:
     require(x.rank > 0, "its input is a scalar")
     layout = builder.layout_of(x)
     tensor, target = builder.read(x, layout), _target(builder, node)
-    axes = resolve_axes(x, node.attributes.get("axes") or range(x.rank))
-    require(len(set(axes)) == len(axes) and target.shape in ((len(axes),), (None,)), "it needs one entry for each axis")
+    axes = axes_in(node.attributes.get("axes") or range(x.rank), x.rank)
+    require(target.shape in ((len(axes),), (None,)), "it needs one entry for each axis")
     entries = [axes.index(axis) if axis in axes else -1 for axis in layout]
     attributes = _method(node) | {"entries": entries}
     policy = node.attributes.get("keep_aspect_ratio_policy", "stretch") if target.dtype == INDEX else "stretch"
@@ -54,10 +54,7 @@ def _target(builder: Builder, node: Node) -> Tensor:
     positions = (3, 2) if node.op_type == "Resize" and node.opset >= 11 else (1,)
     given = [value for value in map(node.optional, positions) if value and not _is_empty(value)]
     require(len(given) == 1, "it does not have exactly one of scales and sizes")
-    (value,) = given
-    planned = value.constant is not None or value.from_shapes
-    require(planned, f"its target '{value.name}' depends on the data", "make it constant, or compute it from shapes")
-    return builder.read(value)
+    return planned(builder, given[0])
 
 
 def _is_empty(value: Value) -> bool:
@@ -89,7 +86,16 @@ def _known_sizes(builder: Builder, x: Tensor, target: Tensor, entries: list[int]
         return [None] * len(entries)
     scales = target.constant.tolist()
     require(all(0 < scale < math.inf for scale in scales), "one of its scales is not a positive number")
-    return [size and math.floor(size * scales[entry]) for size, entry in zip(x.shape, entries, strict=True)]
+    pairs = zip(x.shape, entries, strict=True)
+    return [size if size is None or entry < 0 else _scaled(size, scales[entry]) for size, entry in pairs]
+
+
+def _scaled(size: int, scale: float) -> int:
+    """Shape inference multiplies in float64 and ONNX Runtime's kernel in float32, so 10 * 0.7 is both 6 and 7."""
+    exact = math.floor(size * scale)
+    reason = f"ONNX and ONNX Runtime disagree on the size that {size} scaled by {scale:g} gives"
+    require(exact == math.floor(np.float32(size * scale)), reason, "give sizes instead of scales")
+    return exact
 
 
 def _crop(node: Node, entries: list[int], changes: list[bool]) -> dict[str, Any]:
