@@ -21,10 +21,12 @@ template <int kRows, int kVectors>
 
 template <int kRows, int kVectors>
 [[gnu::always_inline]] inline void add_segment(const std::byte* const (&rows)[kRows], const Segment& segment,
-                                               const std::byte*& weights, Tile<kRows, kVectors>& tile) {
+                                               const std::byte*& weights, Lookahead& next,
+                                               Tile<kRows, kVectors>& tile) {
   int64_t at = segment.offset;
   const int64_t end = at + 4 * int64_t{segment.steps};
   do {
+    next.fetch();
     add_step(rows, at, weights, tile);
     weights += kStepBytes;
   } while ((at += 4) != end);
@@ -37,6 +39,7 @@ struct ProductToSink {
     PanelSink<kVectors> output(sink, strip.row, strip.column, strip.count, product.columns);
     const std::byte *const input = product.input, *const panel = product.weights + 4 * strip.column * product.steps;
     const Segment *const first = product.segments, *const last = first + product.segment_count;
+    Lookahead next(panel, product.steps);
     for (int64_t row = strip.row; row < strip.end; row += kRows) {
       const std::byte* rows[kRows];
       TIDL_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = input + product.origins[row + r];
@@ -47,7 +50,7 @@ struct ProductToSink {
       const std::byte* weights = panel;
       const Segment* segment = first;
       do {
-        add_segment(rows, *segment, weights, tile);
+        add_segment(rows, *segment, weights, next, tile);
         if (kWide && segment->carry) carry(tile, highs);
       } while (++segment != last);
       if (kWide) {
@@ -73,12 +76,14 @@ struct ProductToSink {
 struct ProductToSums {
   template <int kRows, int kVectors>
   [[gnu::always_inline]] static void run(const Strip strip, const Product& product, int32_t* sums, int64_t pitch) {
+    const std::byte* const panel = product.weights + 4 * strip.column * product.steps;
+    Lookahead next(panel, product.steps);
     for (int64_t row = strip.row; row < strip.end; row += kRows) {
       const std::byte* rows[kRows];
       TIDL_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = product.input + product.origins[row + r];
-      const std::byte* weights = product.weights + 4 * strip.column * product.steps;
+      const std::byte* weights = panel;
       Tile<kRows, kVectors> tile = {};
-      add_segment(rows, product.segments[0], weights, tile);
+      add_segment(rows, product.segments[0], weights, next, tile);
       TIDL_UNROLL for (int r = 0; r < kRows; ++r) {
         int32_t* target = sums + (row + r) * pitch + strip.column;
         TIDL_UNROLL for (int v = 0; v < kVectors; ++v) store_bits(target + v * kLanes, tile.sums[r][v]);

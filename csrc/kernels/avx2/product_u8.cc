@@ -52,6 +52,7 @@ struct BoundedProduct {
     PanelSink<kVectors> output(sink, strip.row, strip.column, strip.count, product.columns);
     const std::byte *const input = product.input, *const panel = product.weights + 4 * strip.column * product.steps;
     const Segment *const first = product.segments, *const last = first + product.segment_count;
+    Lookahead next(panel, product.steps);
     for (const int64_t *origin = product.origins + strip.row, *end = product.origins + strip.end; origin != end;
          origin += kRows) {
       const std::byte* rows[kRows];
@@ -64,6 +65,7 @@ struct BoundedProduct {
         int steps = segment->steps;
         for (; steps >= kDepth; steps -= kDepth, at += 4 * kDepth, weights += kDepth * kStepBytes) {
           asm("" : "+r"(steps));  // Keeps the compiler from preparing a trip count, which short segments cannot repay.
+          next.fetch();
           add_block<kDepth>(rows, at, weights, kDepth, tile);
         }
         if (kDepth > 1 && steps > 0) {

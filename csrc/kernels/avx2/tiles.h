@@ -14,6 +14,19 @@ inline __m256i broadcast_step(const std::byte* source) {
 
 constexpr int kStepBytes = 4 * kPanel;
 
+// Fetches the next panel's weights, half a cache line at each call, while the tiles of this one run. They come from
+// far away and are used by few tiles, the first of which would otherwise wait for all of them.
+class Lookahead {
+ public:
+  Lookahead(const std::byte* panel, int64_t steps)
+      : address_(reinterpret_cast<uintptr_t>(panel) + steps * kStepBytes) {}
+
+  [[gnu::always_inline]] void fetch() { __builtin_prefetch(reinterpret_cast<const void*>(address_ += 32), 0, 2); }
+
+ private:
+  uintptr_t address_;
+};
+
 // Rows [row, end) of one panel. The count of rows is a multiple of the tile's height.
 struct Strip {
   int64_t row, end, column;
