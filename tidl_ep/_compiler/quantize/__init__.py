@@ -1,0 +1,45 @@
+"""Post-training quantization: from a float graph and calibration frames to a fixed-point graph."""
+
+from threadpoolctl import threadpool_limits
+
+from ..ir import Graph
+from .channels import trace_routes
+from .editing import copy_graph
+from .fitting import fit_graph
+from .importance import weigh_channels
+from .names import check_names
+from .pins import settle_pins
+from .plan import Planner
+from .running import Frame
+from .settings import Progress, Settings
+from .statistics import collect_statistics
+from .storage import choose_storage, huge_tails
+from .ties import tie_channels
+
+__all__ = ["Progress", "Settings", "check_names", "quantize"]
+
+
+# BLAS rounds differently on other thread counts, which would change the artifacts' bytes.
+@threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
+def quantize(graph: Graph, frames: list[Frame], settings: Settings, progress: Progress = lambda *_: None) -> Graph:
+    """The graph is left as it is. Its inputs and outputs keep their types in the result."""
+    graph = copy_graph(graph)
+    statistics = collect_statistics(graph, frames, progress)
+    routes = trace_routes(graph, max(frames, key=lambda frame: sum(array.size for array in frame)))
+    settle_pins(graph, routes, statistics)
+    fixed = choose_storage(graph, statistics)
+    tails = huge_tails(graph, fixed, statistics)
+    fixed |= tails
+
+    # Prescribed weights cannot absorb a scale for each input channel.
+    uniform = fixed if settings.symmetric else {layer.inputs[0] for layer in graph.layers if layer.pinned_weights}
+    groups = tie_channels(graph, fixed, routes, uniform)
+    rounded = [tensor for group in groups for tensor in group.rounded]
+    stored = settings.range_file.read(rounded) if settings.range_file else {}
+    importance = weigh_channels(graph, routes, statistics)
+    formats, schemes = Planner(graph, groups, tails, stored, statistics, importance, settings).plan(frames, progress)
+
+    result = fit_graph(graph, frames, formats, schemes, statistics, settings, progress)
+    if settings.range_file:
+        settings.range_file.write(graph, {t: formats[t] for t in rounded if t in formats}, settings.symmetric)
+    return result

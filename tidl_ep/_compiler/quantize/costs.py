@@ -1,0 +1,63 @@
+"""A static model of run time, in cycles of an AVX2 core, so that artifacts never depend on timings."""
+
+import numpy as np
+
+from ..ir import Layer
+from .editing import reals, variables
+from .schemes import BYTES, Scheme, is_depthwise, multiplies_wide
+from .statistics import Statistics
+
+# Multiply-accumulates in a cycle.
+DENSE_RATES = {0: 22, 1: 30, 2: 39, 4: 46, 8: 50}  # by depth
+WIDE_RATE = 21
+DEPTHWISE_RATE = 10
+FLOAT_RATE = 10
+WINOGRAD_RATE = 24  # of its own, fewer, products
+
+WINOGRAD_TRANSFORM = 10  # cycles for one channel of one tile
+WINOGRAD_FEWEST_CHANNELS = 16
+WEIGHT_BYTES_PER_CYCLE = 10
+ELEMENT_CYCLES = 0.3  # to finish and store a result, or for a light layer to pass over a value
+WIDE_STORE_CYCLES = 0.2  # more than for 8 bits
+WIDE_LOAD_CYCLES = 0.05
+
+
+def conv_cycles(layer: Layer, scheme: Scheme, wide_input: bool, statistics: Statistics) -> float:
+    weights, results = layer.attributes["weights"], statistics[layer.outputs[0]].size
+    products, finishing = results * weights[0].size, results * ELEMENT_CYCLES
+    if is_depthwise(layer):
+        return finishing + products / DEPTHWISE_RATE
+    if wide_input or scheme.bits > 8 or multiplies_wide(layer):
+        rate = WIDE_RATE
+    elif scheme == BYTES and _suits_winograd(layer):
+        return finishing + _winograd_cycles(weights.shape, statistics[layer.outputs[0]].shape)
+    else:
+        rate = DENSE_RATES[scheme.depth]
+    return finishing + products / rate + weights.size * scheme.dtype.itemsize / WEIGHT_BYTES_PER_CYCLE
+
+
+def light_cycles(layer: Layer, statistics: Statistics) -> float:
+    """For any layer but a convolution."""
+    return ELEMENT_CYCLES * max((statistics[t].size for t in reals(variables(layer) + layer.outputs)), default=0)
+
+
+def float_cycles(layer: Layer, statistics: Statistics) -> float:
+    """For a layer that calibration runs alone, in float."""
+    results = statistics[layer.outputs[0]].size if layer.kind == "conv" else 0
+    products = results and results * layer.attributes["weights"][0].size
+    return products / FLOAT_RATE + 10 * light_cycles(layer, statistics) + 1e5
+
+
+def _suits_winograd(layer: Layer) -> bool:
+    attributes = layer.attributes
+    filters, height, width, channels = attributes["weights"].shape
+    plain = attributes["groups"] == 1 and all(size == 1 for size in (*attributes["strides"], *attributes["dilations"]))
+    return plain and (height, width) == (3, 3) and min(filters, channels) >= WINOGRAD_FEWEST_CHANNELS
+
+
+def _winograd_cycles(weights: tuple[int, ...], image: tuple[int, ...]) -> float:
+    filters, channels = weights[0], weights[3]
+    tiles = image[0] * np.prod(np.ceil(np.array(image[1:3]) / 4))
+    transformed = 36 * filters * channels
+    per_tile = transformed / WINOGRAD_RATE + WINOGRAD_TRANSFORM * (filters + channels)
+    return float(tiles * per_tile + 2 * transformed / WEIGHT_BYTES_PER_CYCLE)

@@ -1,0 +1,69 @@
+"""Questions about layers, and the few edits of a graph that the passes share."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+
+from ... import _engine
+from ..ir import FLOAT, Graph, Layer, Step, Tensor
+
+
+@cache
+def _traits() -> dict[str, str]:
+    return _engine.layer_formats()
+
+
+def trait(layer: Layer) -> str:
+    """What the layer's kind asks of formats: any, float_only, copies or copies_or_converts."""
+    return _traits()[layer.kind]
+
+
+def moves_data(layer: Layer) -> bool:
+    return trait(layer) in ("copies", "copies_or_converts") and layer.function is None
+
+
+def reals(tensors: list[Tensor]) -> list[Tensor]:
+    return [tensor for tensor in dict.fromkeys(tensors) if tensor.dtype == FLOAT]
+
+
+def variables(layer: Layer) -> list[Tensor]:
+    """The tensors that the layer reads, without constants."""
+    return [tensor for tensor in dict.fromkeys(layer.reads) if tensor.constant is None]
+
+
+def moved_inputs(layer: Layer) -> list[Tensor]:
+    """The real tensors whose elements a layer moves. A padding of zero is not one: every format holds it."""
+    fill = layer.inputs[-1].constant if layer.kind == "pad" else None
+    return reals(layer.inputs[:-1] if fill is not None and not fill.any() else layer.inputs)
+
+
+def rewire(layer: Layer, substitutes: Mapping[Tensor, Tensor]) -> None:
+    """Make the layer read the substitutes."""
+    layer.inputs = [substitutes.get(tensor, tensor) for tensor in layer.inputs]
+    steps: dict[Step | Tensor, Step] = {}
+    for item in layer.function.walk() if layer.function else ():
+        if isinstance(item, Step):
+            arguments = tuple(steps[a] if isinstance(a, Step) else substitutes.get(a, a) for a in item.arguments)
+            steps[item] = Step(item.op, arguments) if arguments else item
+    layer.function = steps[layer.function] if layer.function else None
+
+
+def copy_graph(graph: Graph) -> Graph:
+    """A graph that can be edited freely. Constants are shared."""
+    twins = {tensor: tensor if tensor.constant is not None else replace(tensor) for tensor in graph.tensors()}
+    layers = [
+        replace(layer, outputs=[twins[tensor] for tensor in layer.outputs], attributes=dict(layer.attributes))
+        for layer in graph.layers
+    ]
+    for layer in layers:
+        rewire(layer, twins)
+    return Graph([twins[tensor] for tensor in graph.inputs], [twins[tensor] for tensor in graph.outputs], layers)
+
+
+def twin_of(tensor: Tensor, role: str) -> Tensor:
+    """A new tensor for the same values in another format."""
+    return Tensor(f"{tensor.name}/{role}", tensor.shape)
+
+
+def conversion(source: Tensor, target: Tensor) -> Layer:
+    return Layer("elementwise", f"{target.name}/convert", [source], [target])

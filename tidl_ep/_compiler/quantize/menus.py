@@ -1,0 +1,65 @@
+"""Lists the schemes that a convolution may take, each with its time and its share of the outputs' noise."""
+
+import numpy as np
+
+from ..ir import Layer, Quantization
+from .costs import conv_cycles
+from .precision import Option
+from .schemes import BYTES, DEPTHS, WIDE_DENSE, WIDE_DEPTHWISE, Scheme, choose_steps, is_depthwise, multiplies_wide
+from .settings import Settings
+from .statistics import Statistics
+from .storage import is_tiny
+from .windows import folded_weights
+
+SAMPLED_FILTERS = 64
+MANY_WEIGHTS = 2**18  # from here, a layer with few rows is bound by their bytes
+COMPENSATED_SHARE = 0.5  # the harm of compensated weight errors, beside that of white noise of their energy
+
+
+def allowed_schemes(
+    layer: Layer, wide_input: bool, named: bool, settings: Settings, statistics: Statistics
+) -> list[Scheme]:
+    """`named` says that the user asked for 16-bit weights."""
+    wide = WIDE_DEPTHWISE if is_depthwise(layer) else WIDE_DENSE
+    if named:
+        return [wide]
+    if settings.weight_bits not in (None, 8):
+        return [Scheme(settings.weight_bits or 8)]
+    if settings.weight_bits is None and settings.bits == 16:
+        return [wide]
+    if multiplies_wide(layer):
+        return [wide if settings.weight_bits is None and settings.compensate_rounding else BYTES]
+    if wide_input:
+        streamed = is_tiny(statistics[layer.inputs[0]]) and layer.attributes["weights"].size >= MANY_WEIGHTS
+        return [BYTES if streamed or settings.weight_bits else wide]
+    if not settings.compensate_rounding or layer.pinned_weights:
+        return [BYTES]
+    return [BYTES, *(Scheme(8, depth) for depth in DEPTHS)]
+
+
+def noiseless_options(layer: Layer, schemes: list[Scheme], wide_input: bool, statistics: Statistics) -> list[Option]:
+    return [Option(scheme, conv_cycles(layer, scheme, wide_input, statistics), 0.0) for scheme in schemes]
+
+
+def with_weight_noise(
+    options: list[Option],
+    layer: Layer,
+    form: Quantization,
+    input_noise: float,
+    filters: np.ndarray,
+    statistics: Statistics,
+) -> list[Option]:
+    """Estimate each option's noise from the measured noise of the input's rounding, which takes the same way out."""
+    summary, groups = statistics[layer.inputs[0]], layer.attributes["groups"]
+    sample = slice(None, None, -(-len(filters) // SAMPLED_FILTERS))
+    weights = folded_weights(layer, form)[sample]
+    # Grouped layers are taken as if each filter read the mean group.
+    active, variance = (
+        np.resize(values, groups * weights.shape[3]).reshape(groups, -1).mean(axis=0)
+        for values in (summary.active, summary.variance / form.scales.astype(np.float64) ** 2)
+    )
+    from_input = filters[sample] @ np.einsum("ohwc,ohwc,c->o", weights, weights, active, dtype=np.float64) / 12
+    if not from_input:
+        return [option._replace(noise=float(option.scheme.depth)) for option in options]
+    exposure = COMPENSATED_SHARE * input_noise / from_input * variance.mean() * weights[0].size
+    return [o._replace(noise=exposure * filters[sample] @ choose_steps(weights, o.scheme, True)[1]) for o in options]

@@ -1,0 +1,116 @@
+"""Decides which tensors are held in fixed point, and inserts conversions where a reader needs the other form.
+
+Fixed point is for what convolutions read, and for large tensors that stream between them. All else stays in float:
+gates, inputs of softmax and normalisation, and tails with no convolution behind them.
+"""
+
+from ..ir import Graph, Layer, Tensor
+from .editing import conversion, moved_inputs, moves_data, reals, rewire, trait, twin_of
+from .statistics import Statistics, Summary
+
+# Kinds that are bound by memory and do not amplify the rounding of their inputs.
+STREAMING = frozenset({"conv", "elementwise", "pool", "sum_pool", "resize", "reduce"})
+TINY_ROWS = 4
+HUGE_ELEMENTS = 2**21
+
+
+def is_tiny(summary: Summary) -> bool:
+    """Whether the tensor is a few vectors, such as a pooled image, rather than a map or a sequence."""
+    shape = summary.shape
+    return not shape or summary.size <= TINY_ROWS * shape[-1] or (len(shape) == 4 and shape[1] * shape[2] == 1)
+
+
+def is_integer_conv(layer: Layer, statistics: Statistics) -> bool:
+    """A convolution of infinities stays in float."""
+    return layer.kind == "conv" and statistics[layer.inputs[0]].finite
+
+
+def choose_storage(graph: Graph, statistics: Statistics) -> set[Tensor]:
+    """The tensors that need a calibrated format. Pinned ones have theirs."""
+    fixed = _wanted(graph, statistics)
+    for layer in graph.layers:
+        outputs = reals(layer.outputs)
+        if trait(layer) == "copies" and not fixed.issuperset(moved_inputs(layer) + outputs):
+            fixed.difference_update(outputs)
+    _insert_conversions(graph, fixed, statistics)
+    return fixed
+
+
+def huge_tails(graph: Graph, fixed: set[Tensor], statistics: Statistics) -> set[Tensor]:
+    """Float tensors that are only rearranged into outputs, and so large that 16 bits save real time."""
+    consumers, outputs = graph.consumers(), set(graph.outputs)
+    return {
+        tensor
+        for layer in graph.layers
+        for tensor in _eligible(layer, outputs, statistics)
+        if trait(layer) == "any"
+        and tensor not in fixed
+        and statistics[tensor].size >= HUGE_ELEMENTS
+        and all(trait(r) == "copies_or_converts" and outputs.issuperset(r.outputs) for r in consumers[tensor])
+    }
+
+
+def _eligible(layer: Layer, boundary: set[Tensor], statistics: Statistics) -> list[Tensor]:
+    if trait(layer) == "float_only":
+        return []
+    return [t for t in reals(layer.outputs) if not (t in boundary or t.exact or t.pinned) and statistics[t].finite]
+
+
+def _wanted(graph: Graph, statistics: Statistics) -> set[Tensor]:
+    after_conv: set[Tensor] = set()
+    for layer in graph.layers:
+        if layer.kind == "conv" or after_conv.intersection(layer.reads):
+            after_conv.update(reals(layer.outputs))
+    # A QDQ model says itself where it rounds, and its frames need not be representative.
+    prequantized = any(layer.pinned_weights for layer in graph.layers)
+    consumers, boundary = graph.consumers(), set(graph.outputs)
+    before_conv: set[Tensor] = set()
+    needed: set[Tensor] = set()
+    fixed: set[Tensor] = set()
+
+    def streams(reader: Layer) -> bool:
+        if moves_data(reader):
+            return fixed.issuperset(reals(reader.outputs))
+        return reader.kind in STREAMING or not reals(reader.outputs)
+
+    for layer in reversed(graph.layers):
+        for tensor in _eligible(layer, boundary, statistics):
+            between = tensor in after_conv and tensor in before_conv and not prequantized
+            if tensor in needed or (
+                between and not is_tiny(statistics[tensor]) and all(map(streams, consumers[tensor]))
+            ):
+                fixed.add(tensor)
+        if layer.kind == "conv" or before_conv.intersection(layer.outputs):
+            before_conv.update(reals(layer.reads))
+        if is_integer_conv(layer, statistics):
+            needed.add(layer.inputs[0])
+        elif moves_data(layer) and any(tensor in needed and tensor in fixed for tensor in layer.outputs):
+            needed.update(moved_inputs(layer))
+    return fixed
+
+
+def _insert_conversions(graph: Graph, fixed: set[Tensor], statistics: Statistics) -> None:
+    twins: dict[Tensor, Tensor] = {}
+    layers: list[Layer] = []
+
+    def is_fixed(tensor: Tensor) -> bool:
+        return tensor in fixed or tensor.pinned is not None
+
+    def converted(tensor: Tensor) -> Tensor:
+        if tensor not in twins:
+            twins[tensor] = twin = twin_of(tensor, "float" if is_fixed(tensor) else "fixed")
+            statistics[twin] = statistics[tensor]
+            layers.append(conversion(tensor, twin))
+            if not is_fixed(tensor):
+                fixed.add(twin)
+        return twins[tensor]
+
+    for layer in graph.layers:
+        outputs = reals(layer.outputs)
+        if layer.kind == "conv":
+            if is_fixed(layer.inputs[0]) != is_integer_conv(layer, statistics):
+                layer.inputs[0] = converted(layer.inputs[0])
+        elif trait(layer) == "float_only" or (trait(layer) == "copies" and not any(map(is_fixed, outputs))):
+            rewire(layer, {tensor: converted(tensor) for tensor in reals(layer.reads) if is_fixed(tensor)})
+        layers.append(layer)
+    graph.layers = layers
