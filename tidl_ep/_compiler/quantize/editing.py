@@ -9,7 +9,7 @@ from ..ir import FLOAT, Graph, Layer, Step, Tensor
 
 
 @cache
-def _traits() -> dict[str, str]:
+def _traits() -> Mapping[str, str]:
     return _engine.layer_formats()
 
 

@@ -33,8 +33,8 @@ def fit_graph(
     progress: Progress,
 ) -> Graph:
     result = copy_graph(graph)
-    for tensor, twin in zip(graph.tensors(), result.tensors(), strict=True):
-        twin.quantization = formats.get(tensor)
+    for tensor, copy in zip(graph.tensors(), result.tensors(), strict=True):
+        copy.quantization = formats.get(tensor)
     fitted = {layer for layer in schemes if not keeps_pinned_weights(layer, formats[layer.inputs[0]])}
     unfitted = len(fitted) if settings.compensate_rounding or settings.correct_bias else 0
     frames = spread(frames, int(np.clip(MEMORY_BUDGET / _live_bytes(graph, statistics), 1, MOST_FRAMES)))
