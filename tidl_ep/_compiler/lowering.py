@@ -1,7 +1,7 @@
 """Turns a group of ONNX nodes into a simplified float graph for the engine."""
 
 from .builder import Builder, onnx_order
-from .ir import Graph, Tensor
+from .ir import FLOAT, Graph, Tensor
 from .ops import LOWERINGS
 from .passes import simplify
 from .source import Group, Node, UnsupportedError, Value, require
@@ -15,7 +15,7 @@ def lower(group: Group) -> Graph:
         lower_node(builder, node)
     graph = builder.graph
     graph.inputs = inputs
-    builder.node = None
+    _credit_free_nodes(builder, group.nodes)
     graph.outputs = [_own_output(builder, value) for value in group.outputs]
     simplify(graph)
     return graph
@@ -42,10 +42,22 @@ def _unread_input(value: Value) -> Tensor:
     return Tensor(value.name, value.shape, value.dtype, onnx_name=value.name, layout=onnx_order(value.rank))
 
 
+def _credit_free_nodes(builder: Builder, nodes: list[Node]) -> None:
+    """A node that needed no layer, such as Identity, is counted with the layer that computes its value."""
+    producers = builder.graph.producers()
+    for node in nodes:
+        for value in filter(builder.holds, node.writes):
+            tensor = builder.read(value, builder.layout_of(value))
+            if (layer := producers.get(tensor)) and tensor.onnx_name != value.name:
+                layer.nodes = list(dict.fromkeys([*layer.nodes, node.name]))
+                layer.onnx_names.append(value.name)
+
+
 def _own_output(builder: Builder, value: Value) -> Tensor:
     """Copy the value, since it may share its tensor with an input or another output. A pass drops needless copies."""
+    builder.node = value.producer
     source = builder.read(value)
-    order = onnx_order(value.rank)
-    tensor = builder.layer("transpose", [source], source.shape, source.dtype, order=list(order))
-    tensor.name, tensor.onnx_name, tensor.layout, tensor.exact = value.name, value.name, order, source.exact
+    tensor = builder.layer("elementwise" if source.dtype == FLOAT else "cast", [source], source.shape, source.dtype)
+    tensor.name, tensor.onnx_name, tensor.layout = value.name, value.name, onnx_order(value.rank)
+    tensor.exact = source.exact
     return tensor

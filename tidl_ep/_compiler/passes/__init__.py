@@ -1,12 +1,33 @@
-"""Rewrites of the float graph. Each is a function that edits the graph and keeps what it computes."""
+"""Rewrites of the float graph. Each pass edits the graph and keeps what it computes."""
 
 from collections.abc import Callable
 
 from ..ir import Graph
+from .algebra import contract_multiply_adds
+from .conv_affine import fold_affine_after, fold_affine_before
+from .conv_inputs import fold_channel_order, fold_flatten, fold_padding, fold_space_to_depth, fold_strided_slices
+from .copies import carry_pinned_format, drop_copy, drop_repeat
 from .dead_code import remove_dead_layers
-from .output_copies import drop_output_copies
+from .editor import sweep
+from .functions import fuse_activation, fuse_function, merge_chain, merge_functions, shorten_function
+from .hoisting import hoist_function
+from .rearrangements import merge_reshapes, merge_transposes
 
-PASSES: list[Callable[[Graph], object]] = [remove_dead_layers, drop_output_copies]
+_TIDY = (drop_copy, merge_transposes, merge_reshapes)
+_CONV_INPUTS = (fold_padding, fold_channel_order, fold_flatten, fold_space_to_depth, fold_strided_slices)
+
+PASSES: list[Callable[[Graph], object]] = [
+    remove_dead_layers,
+    sweep(*_TIDY, drop_repeat),
+    # Here every element-wise layer is still one ONNX node, and nothing is fused.
+    sweep(merge_chain),
+    sweep(*_TIDY, shorten_function),
+    sweep(*_TIDY, merge_chain, shorten_function, fuse_activation, hoist_function, fold_affine_after, *_CONV_INPUTS),
+    sweep(merge_functions),
+    sweep(*_TIDY, shorten_function, fuse_function, fold_affine_after, fold_affine_before),
+    contract_multiply_adds,
+    sweep(carry_pinned_format),
+]
 
 
 def simplify(graph: Graph) -> None:

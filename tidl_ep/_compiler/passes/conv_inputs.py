@@ -1,0 +1,134 @@
+"""Lets a convolution read its input as it lies, by changing the weights or the padding instead of moving the data."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ..builder import permuted
+from ..ir import INDEX, Layer, Tensor, constant
+from .editor import Editor, unnamed
+
+_WINOGRAD_CHANNELS = 32  # from here a 3x3 kernel at stride 1 is worth keeping
+_WHOLE_AXIS = 2**31 - 1  # the least that exporters write for "to the end"
+
+
+def fold_padding(editor: Editor, layer: Layer) -> list[Layer] | None:
+    pad = editor.producer(layer.inputs[0]) if layer.kind == "conv" else None
+    if not pad or pad.kind != "pad" or pad.attributes["mode"] != "constant" or layer.inputs[0].pinned:
+        return None
+    amounts, fill = (tensor.constant for tensor in pad.inputs[1:])
+    if amounts is None or fill is None or fill.any() or layer.attributes["padding"] != "explicit":
+        return None
+    if amounts.size != 8 or amounts.min() < 0 or amounts[[0, 3, 4, 7]].any():
+        return None
+    pads = (amounts[[1, 2, 5, 6]] + layer.attributes["pads"]).tolist()
+    return [replace(layer, inputs=pad.inputs[:1], attributes={**layer.attributes, "pads": pads})]
+
+
+def fold_channel_order(editor: Editor, layer: Layer) -> list[Layer] | None:
+    gather = _dense_input(editor, layer, "gather")
+    if not gather or (indices := gather.inputs[1].constant) is None:
+        return None
+    source = gather.inputs[0]
+    is_last = gather.attributes["axis"] == len(source.shape) - 1
+    if not is_last or indices.ndim != 1 or sorted(indices.tolist()) != list(range(source.channels or 0)):
+        return None
+    return [_rearranged(layer, source, lambda weights: weights[..., np.argsort(indices)])]
+
+
+def fold_flatten(editor: Editor, layer: Layer) -> list[Layer] | None:
+    """A classifier that flattens an image in ONNX's order can as well flatten it in the engine's."""
+    flatten = _dense_input(editor, layer, "reshape")
+    transpose = flatten and editor.private_producer(flatten.inputs[0], "transpose")
+    if not flatten or not transpose or layer.attributes["weights"].shape[1:3] != (1, 1):
+        return None
+    order, flat = transpose.attributes["order"], layer.inputs[0]
+    first = next((position for position, axis in enumerate(order) if axis != position), 0)
+    sizes, width = transpose.outputs[0].shape[first:], layer.attributes["weights"].shape[-1]
+    if None in sizes or width % math.prod(size or 1 for size in sizes) or flat.shape[:-1].count(None) > 1:
+        return None
+    back = [0, *(1 + np.argsort(order[first:]))]
+    target = constant(np.array([-1 if size is None else size for size in (*flat.shape[:-1], width)], INDEX))
+    plain = replace(flatten, inputs=[transpose.inputs[0], target], outputs=[unnamed(flat, "as_stored")], attributes={})
+    return [
+        plain,
+        _rearranged(layer, plain.outputs[0], lambda w: w.reshape(-1, *sizes).transpose(back).reshape(w.shape)),
+    ]
+
+
+def fold_space_to_depth(editor: Editor, layer: Layer) -> list[Layer] | None:
+    mover = _dense_input(editor, layer, "space_to_depth")
+    return [_strided(layer, mover.inputs[0], mover.attributes["blocks"])] if mover and _can_stride(layer) else None
+
+
+def fold_strided_slices(editor: Editor, layer: Layer) -> list[Layer] | None:
+    """space_to_depth spelt as a Concat of every phase of a strided Slice, as in YOLO's Focus layer."""
+    transpose = _dense_input(editor, layer, "transpose")
+    concat = (
+        editor.private_producer(transpose.inputs[0], "concat") if transpose else _dense_input(editor, layer, "concat")
+    )
+    order = transpose.attributes["order"] if transpose else [0, 1, 2, 3]
+    if not concat or len(layer.inputs[0].shape) != 4 or concat.attributes["axis"] != order[3] or not _can_stride(layer):
+        return None
+    sources, starts, steps = zip(*(_phase(editor, part) for part in concat.inputs), strict=True)
+    batch, *blocks, channel = permuted(steps[0], order)
+    if len(set(sources)) > 1 or len(set(steps)) > 1 or (batch, channel) != (1, 1) or math.prod(blocks) == 1:
+        return None
+    phases = [start[order[1]] * blocks[1] + start[order[2]] for start in starts]
+    if sorted(phases) != list(range(math.prod(blocks))):
+        return None
+
+    def by_phase(weights: np.ndarray) -> np.ndarray:
+        return weights.reshape(*weights.shape[:3], len(phases), -1)[:, :, :, np.argsort(phases)].reshape(weights.shape)
+
+    image = unnamed(layer.inputs[0], "whole", shape=permuted(sources[0].shape, order))
+    moved = Layer("transpose", concat.name, [sources[0]], [image], {"order": list(order)})
+    return [moved, _strided(_rearranged(layer, image, by_phase), image, blocks)]
+
+
+def _phase(editor: Editor, tensor: Tensor) -> tuple[Tensor, tuple[int, ...], tuple[int, ...]]:
+    """The tensor of which this one takes every nth element, with each axis's start and step."""
+    starts, steps = [0] * 4, [1] * 4
+    while (layer := editor.producer(tensor)) and layer.kind == "slice" and not tensor.pinned:
+        bounds = [bound.constant.tolist() for bound in layer.inputs[1:] if bound.constant is not None]
+        cuts = list(zip(layer.attributes["axes"], *bounds, strict=True)) if len(bounds) == 3 else []
+        sizes = [size or _WHOLE_AXIS for size in layer.inputs[0].shape]
+        if not cuts or not all(steps[a] == 1 and 0 <= s < step and e >= sizes[a] for a, s, e, step in cuts):
+            break
+        for axis, start, _, step in cuts:
+            starts[axis], steps[axis] = start, step
+        tensor = layer.inputs[0]
+    return tensor, tuple(starts), tuple(steps)
+
+
+def _dense_input(editor: Editor, layer: Layer, kind: str) -> Layer | None:
+    is_dense = layer.kind == "conv" and layer.attributes["groups"] == 1
+    return editor.private_producer(layer.inputs[0], kind) if is_dense else None
+
+
+def _rearranged(layer: Layer, source: Tensor, rearrange: Callable[[np.ndarray], np.ndarray]) -> Layer:
+    weights, pinned = np.ascontiguousarray(rearrange(layer.attributes["weights"])), layer.pinned_weights
+    pinned = pinned and (np.ascontiguousarray(rearrange(pinned[0])), pinned[1])
+    return replace(layer, inputs=[source], attributes={**layer.attributes, "weights": weights}, pinned_weights=pinned)
+
+
+def _can_stride(layer: Layer) -> bool:
+    _, height, width, channels = layer.attributes["weights"].shape
+    is_plain = layer.attributes["padding"] == "explicit" and layer.attributes["dilations"] == [1, 1]
+    return is_plain and ((height, width) != (3, 3) or channels < _WINOGRAD_CHANNELS)
+
+
+def _strided(layer: Layer, image: Tensor, blocks: list[int]) -> Layer:
+    """The same convolution, on the image whose blocks were its input's channels."""
+
+    def spread(weights: np.ndarray) -> np.ndarray:
+        count, height, width, _ = weights.shape
+        woven = weights.reshape(count, height, width, *blocks, -1).swapaxes(2, 3)
+        return woven.reshape(count, height * blocks[0], width * blocks[1], -1)
+
+    wider = _rearranged(layer, image, spread)
+    wider.attributes["strides"] = np.multiply(layer.attributes["strides"], blocks).tolist()
+    wider.attributes["pads"] = np.multiply(layer.attributes["pads"], [*blocks, *blocks]).tolist()
+    return wider

@@ -1,0 +1,85 @@
+"""Moves a function of one tensor above data movement, if it then fuses with the layers that computed the data."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..ir import Layer, Step, Tensor, constant
+from .editor import Editor, copy_of, substitute, unnamed, variables
+from .functions import FUSING_KINDS
+
+_MOVING = ("transpose", "reshape", "slice", "depth_to_space", "concat")
+
+_Constants = dict[Tensor, np.ndarray]  # a function's constant operands, and the arrays that stand for them
+
+
+def hoist_function(editor: Editor, layer: Layer) -> list[Layer] | None:
+    operands, target = variables(layer), layer.outputs[0]
+    if layer.kind != "elementwise" or len(operands) != 1 or operands[0].shape != target.shape or target.exact:
+        return None
+    if not editor.private_producer(operands[0], *_MOVING) or (target.pinned and target.pinned.scales.size > 1):
+        return None
+    if not layer.function and not target.pinned:
+        return None
+    constants = {tensor: tensor.constant for tensor in layer.operands if tensor.constant is not None}
+    layers = _hoist(editor, layer, operands[0], constants)
+    return layers and [*layers, replace(copy_of(layers[-1].outputs[0], layer), nodes=[])]
+
+
+def _hoist(editor: Editor, layer: Layer, tensor: Tensor, constants: _Constants) -> list[Layer] | None:
+    """Layers that apply the function to the tensor, the last of which writes the result."""
+    producer = editor.producer(tensor)
+    if not producer or not editor.is_private(tensor) or tensor.exact:
+        return None
+    if producer.kind in FUSING_KINDS or producer.kind == "elementwise":
+        operands: dict[Step | Tensor, Tensor] = {old: constant(array, old.name) for old, array in constants.items()}
+        function = layer.function and substitute(layer.function, {**operands, variables(layer)[0]: tensor})
+        result = unnamed(tensor, layer.name, pinned=layer.outputs[0].pinned)
+        return [replace(layer, inputs=[] if function else [tensor], outputs=[result], function=function)]
+    if producer.kind not in _MOVING or tensor.pinned:
+        return None
+
+    layers, inputs = [], list(producer.inputs)
+    for position, before in enumerate(_constants_before(producer, constants)):
+        part = None if before is None else _hoist(editor, layer, inputs[position], before)
+        if part is None or producer.inputs.count(inputs[position]) > 1:
+            return None
+        layers += part
+        inputs[position] = part[-1].outputs[0]
+    return [*layers, replace(producer, inputs=inputs, outputs=[unnamed(tensor, layer.name)])]
+
+
+def _constants_before(mover: Layer, constants: _Constants) -> Iterator[_Constants | None]:
+    """For each input that the layer moves, the constants rearranged to meet the same elements."""
+    rank, start = len(mover.outputs[0].shape), 0
+    for source in mover.inputs if mover.kind == "concat" else mover.inputs[:1]:
+        moved = {old: _before(mover, source, start, a, rank) if a.ndim else a for old, a in constants.items()}
+        found = {old: array for old, array in moved.items() if array is not None}
+        yield found if len(found) == len(moved) and not _drops_most(mover) else None
+        start += source.shape[mover.attributes["axis"]] or 0 if mover.kind == "concat" else 0
+
+
+def _before(mover: Layer, source: Tensor, start: int, array: np.ndarray, rank: int) -> np.ndarray | None:
+    full = array.reshape((1,) * (rank - array.ndim) + array.shape)
+    per_channel = array.size == array.shape[-1] == mover.outputs[0].channels
+    match mover.kind:
+        case "transpose":
+            return full.transpose(np.argsort(mover.attributes["order"]))
+        case "slice" if all(full.shape[axis] == 1 for axis in mover.attributes["axes"]):
+            return array
+        case "reshape" if per_channel and source.channels == array.size and source.shape:
+            return array.ravel()
+        case "depth_to_space" if per_channel:
+            return np.tile(array.ravel(), math.prod(mover.attributes["blocks"]))
+        case "concat" if full.shape[axis := mover.attributes["axis"]] == 1:
+            return array
+        case "concat" if all(part.shape[axis] is not None for part in mover.inputs):
+            return full.take(range(start, start + (source.shape[axis] or 0)), axis)
+    return None
+
+
+def _drops_most(mover: Layer) -> bool:
+    sizes = zip(mover.inputs[0].shape, mover.outputs[0].shape, strict=False)
+    return mover.kind == "slice" and math.prod(after / before for before, after in sizes if before and after) < 0.5

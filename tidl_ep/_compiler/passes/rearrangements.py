@@ -1,0 +1,79 @@
+"""Cancels and merges transposes and reshapes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..builder import onnx_order, permuted
+from ..ir import INDEX, Layer, Tensor, constant
+from .editor import Editor, copy_of
+
+_Entry = tuple[int, int]  # a size as a reshape takes it, and the axis that a size of 0 copies, or -1
+
+
+def merge_transposes(editor: Editor, layer: Layer) -> list[Layer] | None:
+    if layer.kind != "transpose":
+        return None
+    source, order = layer.inputs[0], layer.attributes["order"]
+    if tuple(order) == onnx_order(len(order)):
+        return [copy_of(source, layer)]
+    inner = editor.producer(source)
+    if inner and inner.kind == "transpose" and not source.pinned:
+        combined = list(permuted(inner.attributes["order"], order))
+        return [replace(layer, inputs=inner.inputs, attributes={"order": combined})]
+    moved = [axis for axis in order if source.shape[axis] != 1]
+    if moved == sorted(moved) and not layer.outputs[0].pinned:
+        return [_reshape(layer, source, [(0, axis) for axis in order])]
+    # Rounding on the way, as for the input of a QDQ model, saves a pass.
+    is_rounding = inner and inner.kind == "elementwise" and not inner.function and inner.inputs[0].dtype == source.dtype
+    if inner and is_rounding and source.pinned and source.pinned.scales.size == 1 and editor.is_private(source):
+        target = layer.outputs[0]
+        if not (target.pinned or target.exact or editor.is_output(target)):
+            target.pinned = source.pinned
+            return [replace(layer, inputs=inner.inputs)]
+    return None
+
+
+def merge_reshapes(editor: Editor, layer: Layer) -> list[Layer] | None:
+    if layer.kind != "reshape":
+        return None
+    source, entries = layer.inputs[0], _entries(layer)
+    shape = layer.outputs[0].shape
+    copies_all = entries is not None and all(
+        entry == (0, axis) or entry == (size, -1) for axis, (entry, size) in enumerate(zip(entries, shape, strict=True))
+    )
+    if shape == source.shape and (copies_all or _static_entries(layer) is not None):
+        return [copy_of(source, layer)]
+    inner = editor.producer(source)
+    if not inner or inner.kind != "reshape" or source.pinned:
+        return None
+    if "zero_copies" not in layer.attributes:
+        return [replace(layer, inputs=[inner.inputs[0], layer.inputs[1]])]
+    merged, earlier = _static_entries(layer), _entries(inner)
+    if merged is None and entries is not None and earlier is not None:
+        merged = [earlier[axis] if size == 0 and axis >= 0 else (size, -1) for size, axis in entries]
+    if merged is None or merged.count((-1, -1)) > 1:
+        return None
+    return [_reshape(layer, inner.inputs[0], merged)]
+
+
+def _entries(reshape: Layer) -> list[_Entry] | None:
+    sizes = reshape.inputs[1].constant
+    if sizes is None:
+        return None
+    copies = reshape.attributes.get("zero_copies", [-1] * sizes.size)
+    return [(size, -1 if size else axis) for size, axis in zip(sizes.tolist(), copies, strict=True)]
+
+
+def _static_entries(reshape: Layer) -> list[_Entry] | None:
+    """A target that refers to no other tensor, if at most one size of the result is unknown."""
+    shape = reshape.outputs[0].shape
+    if shape.count(None) > 1 or (None in shape and 0 in shape):
+        return None
+    return [(-1 if size is None else size, -1) for size in shape]
+
+
+def _reshape(layer: Layer, source: Tensor, entries: list[_Entry]) -> Layer:
+    sizes, copies = [size for size, _ in entries], [axis for _, axis in entries]
+    attributes = {"zero_copies": copies} if max(copies, default=-1) >= 0 else {}
+    return replace(layer, kind="reshape", inputs=[source, constant(np.array(sizes, INDEX))], attributes=attributes)
