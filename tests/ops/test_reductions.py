@@ -3,7 +3,9 @@ import pytest
 from support.lowering import assert_lowers, assert_refused, kinds
 from support.onnx_graphs import GraphBuilder
 
-REDUCTIONS = [f"Reduce{op}" for op in ["Sum", "Mean", "Max", "Min", "Prod", "SumSquare", "L1", "L2", "LogSum", "LogSumExp"]]
+REDUCTIONS = [
+    f"Reduce{op}" for op in ["Sum", "Mean", "Max", "Min", "Prod", "SumSquare", "L1", "L2", "LogSum", "LogSumExp"]
+]
 
 
 @pytest.mark.parametrize("op_type", REDUCTIONS)

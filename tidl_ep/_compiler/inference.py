@@ -18,6 +18,11 @@ from .source import Node, Value
 
 _MAX_FOLLOWED_ELEMENTS = 64
 _KEEP_RANK = {"Slice", "Pad", "Resize", "Upsample", "Tile", "Split", "TopK"}
+# ONNX infers nothing for these, or does not know them. Before opset 17, LayerNormalization was ONNX Runtime's own.
+_KEEP_TYPE_AND_SHAPE = {
+    *(("", op) for op in ("GroupNormalization", "MeanVarianceNormalization", "LayerNormalization")),
+    *(("com.microsoft", op) for op in ("Gelu", "QuickGelu")),
+}
 
 
 def declared_type(info: onnx.ValueInfoProto) -> tuple[np.dtype | None, Shape | None]:
@@ -43,9 +48,13 @@ class Inference:
         inferred = self._ask_onnx(node, proto)
         for value in node.writes:
             self._adopt(value, inferred.get(value.name, onnx.TypeProto()))
-        if not node.domain and node.reads and node.writes and node.input().known_shape is not None:
-            self._refine_shapes(node)
-            self._follow_contents(node, proto)
+        if (first := node.optional(0)) and first.known_shape is not None and node.writes:
+            if (node.domain, node.op_type) in _KEEP_TYPE_AND_SHAPE:
+                node.writes[0].dtype = first.dtype
+                self._set_shape(node.writes[0], self._shape(first))
+            elif not node.domain:
+                self._refine_shapes(node)
+                self._follow_contents(node, proto)
         for value in node.writes:
             if value.name in self._declared:
                 dtype, shape = declared_type(self._declared[value.name])
@@ -138,9 +147,6 @@ class Inference:
                 cut = set((axes.constant % len(source)).ravel().tolist())
                 found = self._shape(result) if result.known_shape else [self._sizes.new() for _ in source]
                 self._set_shape(result, [found[axis] if axis in cut else size for axis, size in enumerate(source)])
-            case "GroupNormalization" | "MeanVarianceNormalization" | "SimplifiedLayerNormalization":
-                result.dtype = node.input().dtype
-                self._set_shape(result, source)
         for value in node.writes:
             if value.known_shape is None and node.op_type in _KEEP_RANK:
                 value.known_shape = (None,) * len(source)
