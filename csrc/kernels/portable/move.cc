@@ -145,8 +145,8 @@ bool transpose_few(const Plane& plane) {
 
 template <class T>
 void transpose_elements(const Plane& plane) {
+  if (transpose_few<T, 2>(plane) || transpose_few<T, 3>(plane) || transpose_few<T, 4>(plane)) return;
   if constexpr (sizeof(T) < 8) {
-    if (transpose_few<T, 2>(plane) || transpose_few<T, 3>(plane) || transpose_few<T, 4>(plane)) return;
     constexpr int kSide = 16 / sizeof(T);
     const int64_t shorter = plane.rows < plane.columns ? plane.rows : plane.columns;
     if (shorter >= kSide) return transpose_squares<T, kSide>(plane);

@@ -78,9 +78,8 @@ class Reshape : public Mover {
     }
     if (const auto inferred = std::find(shape.begin(), shape.end(), -1); inferred != shape.end()) {
       *inferred = 1;
-      // Beside a size of 0 any size would fit. ONNX Runtime then matches the sizes that are not 0.
-      *inferred = element_count(shape) ? inputs[0].count() / element_count(shape)
-                                       : count_without_zeros(inputs[0].shape) / count_without_zeros(shape);
+      require(element_count(shape) > 0, "beside a size of 0, the size -1 in ", describe(target), " could be anything");
+      *inferred = inputs[0].count() / element_count(shape);
     }
     if (element_count(shape) != inputs[0].count()) {
       fail("the shape ", describe(inputs[0].shape), " cannot become ", describe(target));
@@ -97,11 +96,6 @@ class Reshape : public Mover {
   }
 
  private:
-  static int64_t count_without_zeros(Shape shape) {
-    std::erase(shape, 0);
-    return element_count(shape);
-  }
-
   std::vector<int64_t> zero_copies_;
 };
 

@@ -93,12 +93,12 @@ Transfer::Transfer(Box box, const Conversion& conversion, const Kernels& kernels
   choose_tiles();
 }
 
-// A run of 2 or 4 bytes is one element, which lets vectors transpose it: depth to space with one channel, for example.
+// A run of 2, 4 or 8 bytes is one element, which lets vectors transpose it: depth to space with one channel, for example.
 void Transfer::widen_elements() {
   if (axes_.size() < 3) return;
   const Axis run = axes_.back();
   const int64_t bytes = run.size * source_bytes_;
-  if (run.source_stride != 1 || run.target_stride != 1 || (bytes != 2 && bytes != 4)) return;
+  if (run.source_stride != 1 || run.target_stride != 1 || (bytes != 2 && bytes != 4 && bytes != 8)) return;
   std::vector<Axis> wide(axes_.begin(), axes_.end() - 1);
   for (Axis& axis : wide) {
     if (axis.source_stride % run.size || axis.target_stride % run.size) return;
@@ -116,7 +116,11 @@ void Transfer::choose_tiles() {
 
   column_axis_ = contiguous_axis(axes_, &Axis::target_stride);
   row_axis_ = contiguous_axis(axes_, &Axis::source_stride);
-  if (std::max(row_axis_, column_axis_) == axes_.size()) axes_.push_back({1, 1, 1});
+  if (std::max(row_axis_, column_axis_) == axes_.size()) {
+    // A side without a contiguous axis gets one of a single element. A codec needs the other side's channels as well.
+    if (!conversion_) row_axis_ = column_axis_ = axes_.size();
+    axes_.push_back({1, 1, 1});
+  }
   transposes_ = row_axis_ != column_axis_;
   if (!transposes_) {
     // The innermost other axis that is long enough to pay for a call, or else the longest.
