@@ -42,7 +42,7 @@ def split(builder: Builder, node: Node) -> None:
     else:
         rounded = add(size, count - 1)
         lengths = [rounded // count if isinstance(rounded, int) else integer_op(builder, "div", rounded, count)] * count
-    starts = list(accumulate(lengths[:-1], add, initial=0))
+    starts: list[Size] = [0, *accumulate(lengths[:-1], add)]
     for value, start, end in zip(node.outputs, starts, [*starts[1:], END], strict=True):
         if value is not None:
             builder.write(value, slice_axes(builder, tensor, [axis], [start], [end]), layout)
