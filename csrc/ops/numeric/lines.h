@@ -11,6 +11,9 @@ struct AxisRange {
 
   // The shape with those sizes in the place of the range.
   Shape replaced(const Shape& shape, std::span<const int64_t> sizes) const;
+  Shape reduced(const Shape& shape, bool keep_axes) const {
+    return replaced(shape, Shape(keep_axes ? end - first : 0, 1));
+  }
 
   size_t first, end;
 };
@@ -35,10 +38,9 @@ class Lines {
   Patch patch(const Tile& tile, int64_t length) const;
   Patch patch(const Tile& tile) const { return patch(tile, length_); }
   LineBlock block(const Tile& tile, float* values) const { return {values, tile.count, length_, inner_ > 1}; }
-  // In a dense tile with lines of that length, the place of an element.
-  int64_t place(const Tile& tile, int64_t line, int64_t index, int64_t length) const {
-    return inner_ > 1 ? index * tile.count + line : line * length + index;
-  }
+  // In a loaded tile with lines of that length, where a line starts, and how far apart its elements are.
+  int64_t start(int64_t line, int64_t length) const { return inner_ > 1 ? line : line * length; }
+  int64_t step(const Tile& tile) const { return inner_ > 1 ? tile.count : 1; }
 
   // Calls body(tile, scratch) for every tile, in parallel.
   template <class Body>

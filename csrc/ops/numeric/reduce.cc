@@ -6,10 +6,6 @@
 namespace tidl {
 namespace {
 
-Shape reduced_shape(const Shape& shape, const AxisRange& axes, bool keep_axes) {
-  return axes.replaced(shape, Shape(keep_axes ? axes.end - axes.first : 0, 1));
-}
-
 class Reduce : public FloatLayer {
  public:
   explicit Reduce(const LayerSource& source)
@@ -20,7 +16,7 @@ class Reduce : public FloatLayer {
   }
 
  private:
-  Shape result_shape(Operands inputs) const override { return reduced_shape(inputs[0].shape, axes_, keep_axes_); }
+  Shape result_shape(Operands inputs) const override { return axes_.reduced(inputs[0].shape, keep_axes_); }
 
   Job prepare_result(Operands inputs, const Shape&, const Sink& sink) const override {
     const Lines lines(inputs[0].shape, axes_);
@@ -113,7 +109,7 @@ class ReduceIntegers : public Layer {
   }
 
   std::vector<Shape> output_shapes(Operands inputs) const override {
-    return {reduced_shape(inputs[0].shape, axes_, keep_axes_)};
+    return {axes_.reduced(inputs[0].shape, keep_axes_)};
   }
 
   Job prepare(Operands inputs, Operands) const override {
