@@ -5,8 +5,11 @@ from itertools import permutations
 import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
-from support.lowering import assert_lowers, assert_refused, kinds
-from support.onnx_graphs import GraphBuilder
+from support.lowering import assert_close, assert_lowers, assert_refused, kinds, lower_whole
+from support.onnx_graphs import GraphBuilder, run_on_cpu
+
+from tidl_ep._compiler.engine import Executable
+from tidl_ep._compiler.quantize import Settings, quantize
 
 SHAPE = (2, 4, 6, 3)
 LAYOUTS = [(0, 1, 2, 3), (0, 2, 3, 1), (3, 1, 0, 2)]
@@ -87,6 +90,29 @@ def test_operator_in_each_layout(name, dynamic):
         g = GraphBuilder(opset=19)
         x = held(g, SHAPE, layout, dynamic)
         assert_lowers(g.model(*CASES[name](g, x)), g.feeds(), tolerance=0)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", CASES)
+def test_operator_in_fixed_point(name, dynamic):
+    """Channels of unlike ranges get scales of their own, which must follow them wherever they are moved."""
+    g = GraphBuilder(opset=19)
+    gains = np.reshape([0.2, 1, 3, 0.5], (4, 1, 1, 1))
+    x = g.op("Conv", g.input(SHAPE, declared=["n", 4, "h", "w"] if dynamic else None), gains * g.weights(4, 4, 1, 1))
+    # Something must compute on each result, or the tail would stay in float.
+    model = g.model(*(g.op("MatMul", g.op("Reshape", y, [-1, 1]), [[1.0]]) for y in CASES[name](g, x)))
+    frames = g.frames(3)
+    graph = quantize(lower_whole(model), [list(frame.values()) for frame in frames], Settings(search_ranges=False))
+    assert any(tensor.quantization for layer in graph.layers[2:] for tensor in layer.outputs)
+    actual = Executable(graph).run(list(frames[0].values()))
+    for result, expected, info in zip(actual, run_on_cpu(model, frames[0]), model.graph.output, strict=True):
+        assert_close(result, expected, 0.04, info.name)
+
+
+def test_padding_of_an_input_ends_in_the_convolution():
+    g = GraphBuilder()
+    y = g.conv(g.op("Pad", g.input([1, 3, 8, 8]), [0, 0, 0, 1, 0, 0, 2, 1]), 3, 4)
+    assert kinds(assert_lowers(g.model(y), g.feeds())) == ["transpose", "conv", "transpose"]
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int32, np.int64])
@@ -196,6 +222,7 @@ def test_tensors_made_from_shapes():
         ("Squeeze", lambda g, x: g.op("Squeeze", x), "no axes"),
         ("Unsqueeze", lambda g, x: g.op("Unsqueeze", x, list(range(7))), "rank 9"),
         ("Slice", lambda g, x: g.op("Slice", x, [1], [2**63 - 1], [1], [-1]), "backwards"),
+        ("Split", lambda g, x: g.op("Split", x, [1, 1], axis=1, outputs=2)[0], "add up"),
         ("Less", lambda g, x: g.op("Less", x, 0.5), "only on shapes"),
     ],
 )

@@ -103,7 +103,13 @@ void transpose_squares(Plane plane) {
     }
   } else {
     for (int64_t row = 0; row < plane.rows; row += kSide) {
-      for (int64_t column = 0; column < plane.columns; column += kSide) square(row, column);
+      for (int64_t column = 0; column < plane.columns; column += kSide) {
+        // Many short lines defeat the CPU's own prefetcher. Each square fetches a share of what the next tile writes.
+        const int64_t ahead =
+            (row + column / kSide % kSide) * plane.target_stride + (plane.columns + column) * sizeof(T);
+        __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(plane.target) + ahead), 1, 2);
+        square(row, column);
+      }
     }
   }
 }

@@ -39,6 +39,8 @@ def split(builder: Builder, node: Node) -> None:
     lengths: list[Size] = sizes_in(builder, given) if given else node.attributes.get("split", [])
     if lengths:
         require(len(lengths) == count, "its parts and its outputs differ in number")
+        known = [length for length in (size, *lengths) if isinstance(length, int)]
+        require(len(known) <= count or sum(known[1:]) == size, "its parts do not add up to the axis")
     else:
         rounded = add(size, count - 1)
         lengths = [rounded // count if isinstance(rounded, int) else integer_op(builder, "div", rounded, count)] * count

@@ -11,14 +11,14 @@ from .dead_code import remove_dead_layers
 from .editor import sweep
 from .functions import fuse_activation, fuse_function, merge_chain, merge_functions, shorten_function
 from .hoisting import hoist_function
-from .rearrangements import merge_reshapes, merge_transposes
+from .rearrangements import merge_reshapes, merge_transposes, transpose_before_pad
 
 _TIDY = (drop_copy, merge_transposes, merge_reshapes)
 _CONV_INPUTS = (fold_padding, fold_channel_order, fold_flatten, fold_space_to_depth, fold_strided_slices)
 
 PASSES: list[Callable[[Graph], object]] = [
     remove_dead_layers,
-    sweep(*_TIDY, drop_repeat),
+    sweep(*_TIDY, drop_repeat, transpose_before_pad),
     # Here every element-wise layer is still one ONNX node, and nothing is fused.
     sweep(merge_chain),
     sweep(*_TIDY, shorten_function),

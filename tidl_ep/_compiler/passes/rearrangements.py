@@ -6,7 +6,7 @@ import numpy as np
 
 from ..builder import onnx_order, permuted
 from ..ir import INDEX, Layer, Tensor, constant
-from .editor import Editor, copy_of
+from .editor import Editor, copy_of, unnamed
 
 _Entry = tuple[int, int]  # a size as a reshape takes it, and the axis that a size of 0 copies, or -1
 
@@ -32,6 +32,18 @@ def merge_transposes(editor: Editor, layer: Layer) -> list[Layer] | None:
             target.pinned = source.pinned
             return [replace(layer, inputs=inner.inputs)]
     return None
+
+
+def transpose_before_pad(editor: Editor, layer: Layer) -> list[Layer] | None:
+    """A padded input is transposed first, so that the padding meets the convolution or the pool that can absorb it."""
+    pad = editor.private_producer(layer.inputs[0], "pad") if layer.kind == "transpose" else None
+    amounts, target = pad and pad.inputs[1].constant, layer.outputs[0]
+    if not pad or not isinstance(amounts, np.ndarray) or amounts.min() < 0 or target.pinned or editor.is_output(target):
+        return None
+    source, order = pad.inputs[0], list(layer.attributes["order"])
+    moved = unnamed(source, "transposed", shape=permuted(source.shape, order), constant=None, pinned=None)
+    inputs = [moved, constant(amounts.reshape(2, -1)[:, order].ravel()), *pad.inputs[2:]]
+    return [replace(layer, inputs=[source], outputs=[moved]), replace(pad, inputs=inputs, outputs=[target])]
 
 
 def merge_reshapes(editor: Editor, layer: Layer) -> list[Layer] | None:
