@@ -3,14 +3,8 @@ import pytest
 from support.lowering import assert_lowers, assert_refused, kinds
 from support.onnx_graphs import GraphBuilder
 
-<<<<<<< Updated upstream
-REDUCTIONS = [
-    f"Reduce{op}" for op in ["Sum", "Mean", "Max", "Min", "Prod", "SumSquare", "L1", "L2", "LogSum", "LogSumExp"]
-]
-=======
 FOLDS = ["Sum", "Mean", "Max", "Min", "Prod", "SumSquare", "L1", "L2", "LogSum", "LogSumExp"]
 REDUCTIONS = [f"Reduce{fold}" for fold in FOLDS]
->>>>>>> Stashed changes
 
 
 @pytest.mark.parametrize("op_type", REDUCTIONS)
