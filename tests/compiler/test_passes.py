@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 from onnx import TensorProto
-
 from support.lowering import assert_lowers, kinds
 from support.onnx_graphs import GraphBuilder
+
 from tidl_ep._compiler.ir import RESULT, Step
 
 
@@ -123,8 +123,8 @@ def test_features_far_from_zero_are_centred_before_they_are_quantized(g):
 def test_bytes_reach_the_first_convolution_unchanged(g):
     x = g.op("Div", g.op("Cast", g.input([1, 3, 6, 6], 0, 256, np.uint8), to=TensorProto.FLOAT), 255.0)
     graph = assert_lowers(g.model(g.conv(x, 3, 4)), g.feeds())
-    (conv,) = (layer for layer in graph.layers if layer.kind == "conv")
-    assert conv.inputs[0].pinned.scales.tolist() == [1]
+    assert kinds(graph)[:3] == ["elementwise", "transpose", "conv"]
+    assert graph.layers[0].outputs[0].pinned.scales.tolist() == [1]
 
 
 def test_a_function_rises_above_depth_to_space_and_a_crop(g):
@@ -188,3 +188,16 @@ def test_a_fused_layer_knows_its_nodes_and_tensors(g):
     assert sorted(fused.nodes) == ["BatchNormalization_1", "Conv_0", "Identity_2", "Relu_3"]
     assert sorted(fused.onnx_names) == ["BatchNormalization_1:0", x, "Identity_2:0"]
     assert (fused.name, fused.outputs[0].onnx_name, fused.outputs[0].layout) == ("Conv_0", y, (0, 2, 3, 1))
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"), [("linear", ["conv", "resize prelu"]), ("nearest", ["conv prelu", "resize_nearest"])]
+)
+@pytest.mark.parametrize("target", [([1.0, 1.0, 2.0, 1.5],), (None, [1, 4, 12, 9])])
+def test_a_pointwise_convolution_moves_before_upsampling(g, mode, expected, target):
+    y = g.conv(g.op("Resize", features(g), None, *target, mode=mode), 4, 6, kernel=1)
+    assert inner_layers(g, g.op("PRelu", y, per_channel(g, 6)))[1:] == expected
+
+
+def test_a_constant_addend_of_gemm_becomes_the_bias(g):
+    assert inner_layers(g, g.op("Gemm", g.input([2, 3]), g.weights(3, 4), g.weights(4), beta=2.0)) == ["conv"]

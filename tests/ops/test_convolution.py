@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-
 from support.lowering import assert_lowers, assert_refused, kinds
 from support.onnx_graphs import GraphBuilder
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
-
 from support.lowering import assert_lowers, assert_refused, kinds
 from support.onnx_graphs import GraphBuilder
 

@@ -1,7 +1,6 @@
 from itertools import product
 
 import pytest
-
 from support.lowering import assert_lowers, assert_refused, kinds
 from support.onnx_graphs import GraphBuilder
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 from support.onnx_graphs import run_on_cpu
-from tidl_ep._compiler.engine import Executable
 
+from tidl_ep._compiler.engine import Executable
 from tidl_ep._compiler.lowering import lower
 from tidl_ep._compiler.partition import partition
 from tidl_ep._compiler.reader import read_graph

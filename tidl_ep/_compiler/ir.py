@@ -32,6 +32,7 @@ class Tensor:
     quantization: Quantization | None = None
     exact: bool = False  # a float that must never be quantized, such as a step of shape arithmetic
     pinned: Quantization | None = None  # the format that a QDQ model prescribes; its rounding is part of the model
+    trained_range: tuple[float, float] | None = None  # from a Clip of a QAT model; it replaces calibration
     # The ONNX tensor that this holds, and that tensor's axes in the order in which they lie here.
     onnx_name: str | None = None
     layout: tuple[int, ...] | None = None

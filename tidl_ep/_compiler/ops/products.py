@@ -6,7 +6,7 @@ import string
 import numpy as np
 
 from ..builder import Builder, Layout, onnx_order
-from ..ir import Tensor, step
+from ..ir import Tensor, constant, step
 from ..source import Node, Value, require
 from ._functions import cheapest_layout, insert_axes, keep_axes, read_broadcast, require_float
 from ._layers import reshape, size_of
@@ -50,7 +50,9 @@ def general_product(builder: Builder, node: Node) -> None:
         result = matmul(builder, builder.read(a, left), builder.read(b, right))
         result = result if alpha == 1 else builder.elementwise(step("mul", result, alpha))
     if c and beta:
-        result = builder.elementwise(step("add", result, step("mul", read_broadcast(builder, c, layout), beta)))
+        addend = read_broadcast(builder, c, layout)
+        scaled = step("mul", addend, beta) if addend.constant is None else constant(addend.constant * beta)
+        result = builder.elementwise(step("add", result, scaled))
     builder.write(node.output(), result, layout)
 
 

@@ -5,13 +5,21 @@ from collections.abc import Callable
 from ..ir import Graph
 from .algebra import contract_multiply_adds
 from .conv_affine import fold_affine_after, fold_affine_before
-from .conv_inputs import fold_channel_order, fold_flatten, fold_padding, fold_space_to_depth, fold_strided_slices
-from .copies import carry_pinned_format, drop_copy, drop_repeat
+from .conv_inputs import (
+    convolve_before_upsampling,
+    fold_channel_order,
+    fold_flatten,
+    fold_padding,
+    fold_space_to_depth,
+    fold_strided_slices,
+)
+from .copies import drop_copy, drop_repeat, pin_bytes
 from .dead_code import remove_dead_layers
 from .editor import sweep
 from .functions import fuse_activation, fuse_function, merge_chain, merge_functions, shorten_function
 from .hoisting import hoist_function
 from .rearrangements import merge_reshapes, merge_transposes, transpose_before_pad
+from .trained_ranges import adopt_trained_ranges
 
 _TIDY = (drop_copy, merge_transposes, merge_reshapes)
 _CONV_INPUTS = (fold_padding, fold_channel_order, fold_flatten, fold_space_to_depth, fold_strided_slices)
@@ -20,13 +28,14 @@ PASSES: list[Callable[[Graph], object]] = [
     remove_dead_layers,
     sweep(*_TIDY, drop_repeat, transpose_before_pad),
     # Here every element-wise layer is still one ONNX node, and nothing is fused.
-    sweep(merge_chain),
+    sweep(merge_chain, convolve_before_upsampling),
     sweep(*_TIDY, shorten_function),
     sweep(*_TIDY, merge_chain, shorten_function, fuse_activation, hoist_function, fold_affine_after, *_CONV_INPUTS),
     sweep(merge_functions),
     sweep(*_TIDY, shorten_function, fuse_function, fold_affine_after, fold_affine_before),
     contract_multiply_adds,
-    sweep(carry_pinned_format),
+    sweep(pin_bytes),
+    adopt_trained_ranges,
 ]
 
 

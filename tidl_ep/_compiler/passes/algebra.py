@@ -51,7 +51,7 @@ def _arguments(term: Term, op: str) -> tuple[Term, ...]:
     return term.arguments if isinstance(term, Step) and term.op == op else ()
 
 
-def _bounds(term: Term) -> tuple[Term, float, float] | None:
+def clamp_bounds(term: Term) -> tuple[Term, float, float] | None:
     """The operand and the limits of a clamp to two numbers, also one spelt with min or max."""
     if arguments := _arguments(term, "clamp"):
         low, high = map(scalar, arguments[1:])
@@ -65,10 +65,10 @@ def _bounds(term: Term) -> tuple[Term, float, float] | None:
 
 
 def _clamp(term: Term) -> Term:
-    if (outer := _bounds(term)) is None:
+    if (outer := clamp_bounds(term)) is None:
         return term
     operand, low, high = outer
-    if inner := _bounds(operand):
+    if inner := clamp_bounds(operand):
         operand, (low, high) = inner[0], np.clip(inner[1:], low, high)
     return step("clamp", operand, low, high)
 
@@ -76,7 +76,12 @@ def _clamp(term: Term) -> Term:
 def _collapse(term: Term) -> Term:
     """A positive scale moves inside a clamp, where the layer before may absorb it."""
     affine = Affine.of(term)
-    if affine.is_uniform and affine.scale > 0 and (affine.scales or affine.shifts) and (inner := _bounds(affine.base)):
+    if (
+        affine.is_uniform
+        and affine.scale > 0
+        and (affine.scales or affine.shifts)
+        and (inner := clamp_bounds(affine.base))
+    ):
         moved = Affine.of(inner[0]).then(affine.scale, affine.shift)
         if moved:
             return step("clamp", moved.term(), *(float(limit * affine.scale + affine.shift) for limit in inner[1:]))
@@ -103,7 +108,7 @@ def _gate(term: Term) -> tuple[str, Affine | None, float] | None:
         return "silu", Affine.of(inner[0]), scale
     if (inner := _arguments(outer.base, "erf")) and math.isclose(shift, scale, rel_tol=_SAME):
         return "gelu", Affine.of(inner[0]).then(math.sqrt(2)), 2 * scale
-    if clamp := _bounds(outer.base):
+    if clamp := clamp_bounds(outer.base):
         operand, low, high = clamp
         if 0 < high - low < math.inf and math.isclose(scale * low, -shift, rel_tol=_SAME):
             stretch = 6 / (high - low)

@@ -88,6 +88,31 @@ def fold_strided_slices(editor: Editor, layer: Layer) -> list[Layer] | None:
     return [moved, _strided(_rearranged(layer, image, by_phase), image, blocks)]
 
 
+def convolve_before_upsampling(editor: Editor, layer: Layer) -> list[Layer] | None:
+    """Interpolation and a pointwise convolution commute, and the small image is the cheaper one to convolve."""
+    resize = editor.private_producer(layer.inputs[0], "resize", "resize_nearest") if layer.kind == "conv" else None
+    if not resize or resize.function or layer.function or layer.pinned_weights or "crop" in resize.attributes:
+        return None
+    (small, target), window, entries = resize.inputs, layer.attributes, resize.attributes["entries"]
+    is_pointwise = window["weights"].shape[1:3] == (1, 1) and window["strides"] == [1, 1] and not any(window["pads"])
+    keeps_channels = small.channels is not None and small.channels == layer.inputs[0].channels
+    if not (
+        is_pointwise and keeps_channels and entries[-1] < max(entries) and resize.attributes["policy"] == "stretch"
+    ):
+        return None
+    growth = math.prod(b / a for a, b in zip(small.shape, layer.inputs[0].shape, strict=True) if a and b)
+    if target.constant is not None and target.dtype.kind == "f":
+        growth = target.constant.prod()
+    if growth < 2:
+        return None
+    early = unnamed(layer.outputs[0], "small", shape=(*small.shape[:-1], len(window["weights"])), pinned=None)
+    attributes = resize.attributes | {"entries": [*entries[:-1], -1]}
+    return [
+        replace(layer, inputs=[small], outputs=[early]),
+        replace(resize, inputs=[early, target], outputs=layer.outputs, attributes=attributes),
+    ]
+
+
 def _phase(editor: Editor, tensor: Tensor) -> tuple[Tensor, tuple[int, ...], tuple[int, ...]]:
     """The tensor of which this one takes every nth element, with each axis's start and step."""
     starts, steps = [0] * 4, [1] * 4

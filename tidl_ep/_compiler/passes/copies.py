@@ -58,15 +58,12 @@ def pinned_format(editor: Editor, tensor: Tensor) -> Quantization | None:
     return found
 
 
-def carry_pinned_format(editor: Editor, layer: Layer) -> None:
-    """Moved values keep their format. So do bytes that become floats, which need no other."""
+def pin_bytes(editor: Editor, layer: Layer) -> None:
+    """Bytes that become floats need no calibration: their own format holds them without error."""
     target = layer.outputs[0]
-    if target.dtype != FLOAT or target.pinned or target.exact or editor.is_output(target):
-        return
-    if layer.kind == "elementwise" and not layer.function and layer.inputs[0].dtype == np.uint8:
+    is_byte_cast = layer.kind == "elementwise" and not layer.function and layer.inputs[0].dtype == np.uint8
+    if is_byte_cast and not (target.pinned or target.exact or editor.is_output(target)):
         target.pinned = Quantization(layer.inputs[0].dtype, np.ones(1, FLOAT), np.zeros(1, np.int32))
-    else:
-        target.pinned = pinned_format(editor, target)
 
 
 def same_format(first: Quantization | None, second: Quantization | None) -> bool:

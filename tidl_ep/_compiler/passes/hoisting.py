@@ -10,7 +10,7 @@ from ..ir import Layer, Step, Tensor, constant
 from .editor import Editor, copy_of, substitute, unnamed, variables
 from .functions import FUSING_KINDS
 
-_MOVING = ("transpose", "reshape", "slice", "depth_to_space", "concat")
+_MOVING = ("transpose", "reshape", "slice", "depth_to_space", "concat", "resize_nearest")
 
 _Constants = dict[Tensor, np.ndarray]  # a function's constant operands, and the arrays that stand for them
 
@@ -71,6 +71,8 @@ def _before(mover: Layer, source: Tensor, start: int, array: np.ndarray, rank: i
             return array
         case "reshape" if per_channel and source.channels == array.size and source.shape:
             return array.ravel()
+        case "resize_nearest" if per_channel:
+            return array
         case "depth_to_space" if per_channel:
             return np.tile(array.ravel(), math.prod(mover.attributes["blocks"]))
         case "concat" if full.shape[axis := mover.attributes["axis"]] == 1:

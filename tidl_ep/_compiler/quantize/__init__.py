@@ -1,15 +1,18 @@
 """Post-training quantization: from a float graph and calibration frames to a fixed-point graph."""
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..ir import Graph
 from .channels import trace_routes
 from .editing import copy_graph
 from .fitting import fit_graph
+from .formats import Range
 from .importance import weigh_channels
 from .names import check_names
 from .pins import settle_pins
 from .plan import Planner
+from .prototxt import Stored
 from .running import Frame
 from .settings import Progress, Settings
 from .statistics import collect_statistics
@@ -35,7 +38,8 @@ def quantize(graph: Graph, frames: list[Frame], settings: Settings, progress: Pr
     uniform = fixed if settings.symmetric else {layer.inputs[0] for layer in graph.layers if layer.pinned_weights}
     groups = tie_channels(graph, fixed, routes, uniform)
     rounded = [tensor for group in groups for tensor in group.rounded]
-    stored = settings.range_file.read(rounded) if settings.range_file else {}
+    stored = {t: Stored(Range(*np.array(t.trained_range)[:, None]), False) for t in rounded if t.trained_range}
+    stored |= settings.range_file.read(rounded) if settings.range_file else {}
     importance = weigh_channels(graph, routes, statistics)
     formats, schemes = Planner(graph, groups, tails, stored, statistics, importance, settings).plan(frames, progress)
 
