@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from ..ir import Graph
 from .algebra import contract_multiply_adds
+from .attention import fuse_attention
 from .conv_affine import fold_affine_after, fold_affine_before
 from .conv_inputs import (
     convolve_before_upsampling,
@@ -18,7 +19,10 @@ from .dead_code import remove_dead_layers
 from .editor import sweep
 from .functions import fuse_activation, fuse_function, merge_chain, merge_functions, shorten_function
 from .hoisting import hoist_function
+from .matrix_views import fold_input_views, fold_output_view
 from .rearrangements import merge_reshapes, merge_transposes, transpose_before_pad
+from .resampling import fold_pool_padding, transpose_before_resize
+from .statistics import absorb_centring, recognise_normalization, recognise_softmax
 from .trained_ranges import adopt_trained_ranges
 
 _TIDY = (drop_copy, merge_transposes, merge_reshapes)
@@ -28,9 +32,13 @@ PASSES: list[Callable[[Graph], object]] = [
     remove_dead_layers,
     sweep(*_TIDY, drop_repeat, transpose_before_pad),
     # Here every element-wise layer is still one ONNX node, and nothing is fused.
+    sweep(recognise_normalization, recognise_softmax, absorb_centring),
+    sweep(*_TIDY, fold_input_views, fold_output_view, fuse_attention),
+    sweep(*_TIDY, drop_repeat, fold_pool_padding, transpose_before_resize),
     sweep(merge_chain, convolve_before_upsampling),
     sweep(*_TIDY, shorten_function),
     sweep(*_TIDY, merge_chain, shorten_function, fuse_activation, hoist_function, fold_affine_after, *_CONV_INPUTS),
+    sweep(fold_input_views),
     sweep(merge_functions),
     sweep(*_TIDY, shorten_function, fuse_function, fold_affine_after, fold_affine_before),
     contract_multiply_adds,

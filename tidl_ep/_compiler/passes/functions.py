@@ -13,7 +13,11 @@ from .affine import Term
 from .algebra import shorten
 from .editor import Editor, copy_of, substitute, variables
 
-FUSING_KINDS = frozenset({"conv", "matmul", "pool", "resize", "normalize", "reduce", "softmax"})
+# max_pool could end in a function too, but is much faster on codes.
+FUSING_KINDS = frozenset(
+    {"conv", "matmul", "attention", "sum_pool", "resize", "resize_nearest", "normalize", "reduce", "softmax"}
+    | {"grid_sample", "cumulative_sum"}
+)
 _MAX_STEPS = _MAX_OPERANDS = 64
 
 
