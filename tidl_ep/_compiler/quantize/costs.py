@@ -4,7 +4,7 @@ import numpy as np
 
 from ..ir import Layer
 from .editing import reals, variables
-from .schemes import BYTES, Scheme, is_depthwise, multiplies_wide
+from .schemes import BYTES, Scheme, is_depthwise, multiplies_wide, suits_winograd
 from .statistics import Statistics
 
 # Multiply-accumulates in a cycle.
@@ -15,7 +15,6 @@ FLOAT_RATE = 10
 WINOGRAD_RATE = 24  # of its own, fewer, products
 
 WINOGRAD_TRANSFORM = 10  # cycles for one channel of one tile
-WINOGRAD_FEWEST_CHANNELS = 16
 WEIGHT_BYTES_PER_CYCLE = 10
 ELEMENT_CYCLES = 0.3  # to finish and store a result, or for a light layer to pass over a value
 WIDE_STORE_CYCLES = 0.2  # more than for 8 bits
@@ -29,7 +28,7 @@ def conv_cycles(layer: Layer, scheme: Scheme, wide_input: bool, statistics: Stat
         return finishing + products / DEPTHWISE_RATE
     if wide_input or scheme.bits > 8 or multiplies_wide(layer):
         rate = WIDE_RATE
-    elif scheme == BYTES and _suits_winograd(layer):
+    elif scheme == BYTES and suits_winograd(layer):
         return finishing + _winograd_cycles(weights.shape, statistics[layer.outputs[0]].shape)
     else:
         rate = DENSE_RATES[scheme.depth]
@@ -46,13 +45,6 @@ def float_cycles(layer: Layer, statistics: Statistics) -> float:
     results = statistics[layer.outputs[0]].size if layer.kind == "conv" else 0
     products = results and results * layer.attributes["weights"][0].size
     return products / FLOAT_RATE + 10 * light_cycles(layer, statistics) + 1e5
-
-
-def _suits_winograd(layer: Layer) -> bool:
-    attributes = layer.attributes
-    filters, height, width, channels = attributes["weights"].shape
-    plain = attributes["groups"] == 1 and all(size == 1 for size in (*attributes["strides"], *attributes["dilations"]))
-    return plain and (height, width) == (3, 3) and min(filters, channels) >= WINOGRAD_FEWEST_CHANNELS
 
 
 def _winograd_cycles(weights: tuple[int, ...], image: tuple[int, ...]) -> float:

@@ -25,11 +25,13 @@ def format_for(span: Range, dtype: np.dtype, symmetric: bool = False, power_of_t
     if dtype == WIDE:
         zero_points = np.zeros(above.shape)
         scales = np.maximum(below, above) / 32767
+    elif symmetric:
+        zero_points = np.where(below > 0, 128, 0)
+        scales = np.maximum(below / 128, above / (255 - zero_points))
     else:
-        ideal = np.where(below > 0, 128, 0) if symmetric else 255 * below / (below + above)
-        choices = np.clip([np.floor(ideal), np.ceil(ideal)], below > 0, 255 - (above > 0))
-        needed = np.maximum(below / np.maximum(choices, 1), above / np.maximum(255 - choices, 1))
-        zero_points, scales = np.where(needed[0] <= needed[1], *choices), needed.min(axis=0)
+        # Shifting the grid by under half a step, and not stretching it, keeps normalised pixels evenly on it.
+        scales = (below + above) / 255
+        zero_points = np.rint(below / scales)
     scales = np.maximum(scales, SMALLEST_SCALE)
     if power_of_two:
         scales = np.exp2(np.ceil(np.log2(scales)))

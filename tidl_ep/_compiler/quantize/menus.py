@@ -5,7 +5,17 @@ import numpy as np
 from ..ir import Layer, Quantization
 from .costs import conv_cycles
 from .precision import Option
-from .schemes import BYTES, DEPTHS, WIDE_DENSE, WIDE_DEPTHWISE, Scheme, choose_steps, is_depthwise, multiplies_wide
+from .schemes import (
+    BYTES,
+    DEPTHS,
+    WIDE_DENSE,
+    WIDE_DEPTHWISE,
+    Scheme,
+    choose_steps,
+    is_depthwise,
+    multiplies_wide,
+    tap_shape,
+)
 from .settings import Settings
 from .statistics import Statistics
 from .storage import is_tiny
@@ -34,7 +44,8 @@ def allowed_schemes(
         return [BYTES if streamed or settings.weight_bits else wide]
     if not settings.compensate_rounding or layer.pinned_weights:
         return [BYTES]
-    return [BYTES, *(Scheme(8, depth) for depth in DEPTHS)]
+    bounded = [Scheme(8, depth) for depth in DEPTHS]
+    return [BYTES, *bounded, wide] if settings.promote and settings.weight_bits is None else [BYTES, *bounded]
 
 
 def noiseless_options(layer: Layer, schemes: list[Scheme], wide_input: bool, statistics: Statistics) -> list[Option]:
@@ -62,4 +73,5 @@ def with_weight_noise(
     if not from_input:
         return [option._replace(noise=float(option.scheme.depth)) for option in options]
     exposure = COMPENSATED_SHARE * input_noise / from_input * variance.mean() * weights[0].size
+    weights = weights.reshape(-1, *tap_shape(layer)[1:])
     return [o._replace(noise=exposure * filters[sample] @ choose_steps(weights, o.scheme, True)[1]) for o in options]

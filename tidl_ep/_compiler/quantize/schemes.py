@@ -13,7 +13,8 @@ from ..ir import Layer
 DEPTHS = (1, 2, 4, 8)
 SET_LIMIT = 128
 DEPTHWISE_SUM_LIMIT = 65535  # of a filter's magnitudes, so that 16-bit inputs cannot overflow 32 bits
-FEWEST_DENSE_CHANNELS = 4  # with fewer, the engine multiplies in 16 bits anyway
+FEWEST_DENSE_CHANNELS = 4  # one step of the 8-bit kernels
+WINOGRAD_FEWEST_CHANNELS = 16
 SHRINKS = np.linspace(1, 0.5, 11, dtype=np.float32)
 LARGEST_LOADS = 32  # of a filter, which are all that a shrink can clip
 
@@ -41,9 +42,23 @@ def is_depthwise(layer: Layer) -> bool:
     return channels == 1 and filters == layer.attributes["groups"] > 1
 
 
+def tap_shape(layer: Layer) -> tuple[int, ...]:
+    """The weights' shape as the sets see it: with few channels, a whole row of taps counts as one."""
+    filters, height, width, channels = shape = layer.attributes["weights"].shape
+    joined = channels < FEWEST_DENSE_CHANNELS and layer.attributes["groups"] == layer.attributes["dilations"][1] == 1
+    return (filters, height, 1, width * channels) if joined else shape
+
+
 def multiplies_wide(layer: Layer) -> bool:
     """Whether 16-bit weights cost the layer nothing."""
-    return layer.attributes["weights"].shape[3] < FEWEST_DENSE_CHANNELS
+    return tap_shape(layer)[3] < FEWEST_DENSE_CHANNELS
+
+
+def suits_winograd(layer: Layer) -> bool:
+    attributes = layer.attributes
+    filters, height, width, channels = attributes["weights"].shape
+    plain = attributes["groups"] == 1 and all(size == 1 for size in (*attributes["strides"], *attributes["dilations"]))
+    return plain and (height, width) == (3, 3) and min(filters, channels) >= WINOGRAD_FEWEST_CHANNELS
 
 
 def set_numbers(shape: tuple[int, ...], depth: int) -> np.ndarray:

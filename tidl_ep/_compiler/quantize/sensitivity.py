@@ -85,7 +85,7 @@ class _Prober:
                 if tensor in rounded:
                     steps = self._formats[tensor].scales
                     error = _rounding_error(values[tensor], steps * OFF_GRID) * rounded[tensor]
-                    real += _energy(_rounding_error(clean[tensor], steps) * rounded[tensor])
+                    real += _energy(_centred(_rounding_error(clean[tensor], steps)) * rounded[tensor])
                     injected += _energy(error)
                     values[tensor] = np.asarray(values[tensor] + error)
                     changed.add(tensor)
@@ -99,6 +99,12 @@ class _Prober:
 
 def _rounding_error(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
     return np.rint(values / steps) * steps - values
+
+
+def _centred(errors: np.ndarray) -> np.ndarray:
+    """Without each channel's mean, which the next bias absorbs."""
+    rows = errors.reshape(-1, errors.shape[-1] if errors.size and errors.ndim else 1)
+    return rows - np.ones(len(rows), np.float32) @ rows / max(len(rows), 1)
 
 
 def _energy(values: np.ndarray) -> float:

@@ -7,7 +7,7 @@ from scipy.linalg import cho_solve, cholesky
 
 from ..ir import FLOAT, Layer, Quantization
 from .rounding import round_weights
-from .schemes import BYTES, Scheme, choose_steps, deepest_bound, multiplies_wide, set_numbers
+from .schemes import BYTES, Scheme, choose_steps, deepest_bound, multiplies_wide, set_numbers, suits_winograd, tap_shape
 from .settings import Settings
 from .windows import folded_weights
 
@@ -42,7 +42,7 @@ def adopt_pinned_weights(layer: Layer, form: Quantization) -> None:
 
 def fit_weights(layer: Layer, form: Quantization, scheme: Scheme, samples: Samples | None, settings: Settings) -> None:
     """Make the layer's sums over its quantized input as close as they can be to those of the float network."""
-    shape, groups = layer.attributes["weights"].shape, layer.attributes["groups"]
+    shape, groups = tap_shape(layer), layer.attributes["groups"]
     weights = folded_weights(layer, form).reshape(groups, shape[0] // groups, -1).transpose(0, 2, 1)
     order, feedback = np.arange(weights.shape[1]), None
     if samples and settings.compensate_rounding and (solved := _solve(weights, samples)):
@@ -94,11 +94,10 @@ def _solve(weights: np.ndarray, samples: Samples) -> tuple[np.ndarray, np.ndarra
 def _store(layer: Layer, codes: np.ndarray, scales: np.ndarray, scheme: Scheme, form: Quantization) -> None:
     depth = scheme.depth
     if not depth and scheme.bits <= 8 and form.dtype == np.uint8 and not multiplies_wide(layer):
-        # Weights that nobody bounded may keep a bound all the same. Winograd, which needs depth 0, beats a shallow one.
-        depth = deepest_bound(codes)
-        depth = 0 if depth < 4 and codes.shape[1:3] == (3, 3) else depth
+        # Weights that nobody bounded may keep a bound all the same.
+        depth = 0 if suits_winograd(layer) else deepest_bound(codes.reshape(tap_shape(layer)))
     layer.attributes |= {
-        "weights": np.ascontiguousarray(codes, scheme.dtype),
+        "weights": np.ascontiguousarray(codes, scheme.dtype).reshape(layer.attributes["weights"].shape),
         "scales": np.broadcast_to(scales, len(codes)).astype(FLOAT),
         "depth": depth,
     }
