@@ -20,7 +20,7 @@ MOST_FRAMES = 32
 MEMORY_BUDGET = 2**30  # bytes of live tensors, in both networks, of all frames
 WINDOWS_PER_INPUT = 8
 FEWEST_WINDOWS = 2048
-MOST_WINDOWS = 8192
+MOST_WINDOWS = 6144
 
 
 def fit_graph(

@@ -44,8 +44,7 @@ def allowed_schemes(
         return [BYTES if streamed or settings.weight_bits else wide]
     if not settings.compensate_rounding or layer.pinned_weights:
         return [BYTES]
-    bounded = [Scheme(8, depth) for depth in DEPTHS]
-    return [BYTES, *bounded, wide] if settings.promote and settings.weight_bits is None else [BYTES, *bounded]
+    return [BYTES, *(Scheme(8, depth) for depth in DEPTHS)]
 
 
 def noiseless_options(layer: Layer, schemes: list[Scheme], wide_input: bool, statistics: Statistics) -> list[Option]:

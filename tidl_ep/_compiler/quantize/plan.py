@@ -47,16 +47,16 @@ class Planner:
         noises = {tensor: sensitivities[group].noise for group in narrow for tensor in group.classes}
         menus = {layer: self._menu(layer, formats.get(layer.inputs[0]), noises) for layer in self._convs}
         light = sum(costs.light_cycles(layer, self.statistics) for layer in self.graph.layers if layer not in menus)
-        promoted, schemes = allocate(menus, candidates, light, self.settings.time_factor)
+        allocation = allocate(menus, candidates, light, self.settings.time_factor)
 
-        for group in (group for group in self.groups if group in wide or group in promoted):
+        for group in (group for group in self.groups if group in wide or group in allocation.promoted):
             # Float is the safer wide form, and serves wherever no convolution reads the values.
             if self._convs_of(group) or self.tails.intersection(group.classes) or self._stored_of(group):
                 formats |= self._formats(group, {tensor: self._wide_range(tensor) for tensor in group.rounded}, True)
             else:
                 for tensor in group.classes:
                     formats.pop(tensor, None)
-        return formats, schemes
+        return formats, {layer: option.scheme for layer, option in allocation.options.items()}
 
     @cached_property
     def _convs(self) -> list[Layer]:

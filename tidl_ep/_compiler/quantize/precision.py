@@ -1,7 +1,7 @@
 """Trades noise against time: which groups are widened, and how each convolution holds its weights.
 
-Every choice minimises noise + price * cycles, with one price for the whole graph. The price follows from an exchange
-rate between decibels and run time, so a network that is already accurate spends less.
+Every choice minimises noise + price * cycles, with one price for the whole graph. Of the plans that different prices
+give, the best within the time limit is taken, by a fixed exchange rate between decibels and run time.
 """
 
 from collections.abc import Mapping
@@ -15,9 +15,10 @@ from .schemes import Scheme
 from .ties import Group
 
 EXCHANGE_RATE = 5.0  # 1 % more time must remove this many per cent of the noise: about 1 dB for 5 %
-NEGLIGIBLE_NOISE = 10 ** (-40 / 10)
+NEGLIGIBLE_NOISE = 10 ** (-40 / 10)  # a network that is already this accurate spends less
 DEFAULT_TIME_FACTOR = 1.1
-ROUNDS = 8
+SHALLOW_ALLOWANCE = 1.1  # on top of that, for depths short of the fastest
+PRICES = np.logspace(6, -10, 161)  # noise for the whole run time
 
 
 class Option(NamedTuple):
@@ -44,36 +45,48 @@ class Candidate:
     promotable: bool = True
 
 
+class Allocation(NamedTuple):
+    promoted: set[Group]
+    options: dict[Layer, Option]
+    cycles: float
+    noise: float
+
+
 def allocate(
     menus: Mapping[Layer, Menu], candidates: Mapping[Group, Candidate], other_cycles: float, time_factor: float | None
-) -> tuple[set[Group], dict[Layer, Scheme]]:
-    """The groups to promote, and each layer's scheme. A stated time factor is spent even where it buys little."""
-    promoted: set[Group] = set()
-    price = 0.0
-    for _ in range(ROUNDS):
-        narrow = {layer: _best(menu.narrow, price) for layer, menu in menus.items()}
-        wide = {layer: _best(menu.wide, price) for layer, menu in menus.items()}
-        cycles = other_cycles + sum(option.cycles for option in narrow.values())
-        budget = ((time_factor or DEFAULT_TIME_FACTOR) - 1) * cycles
-        offers = {
-            group: (
-                candidate.noise + sum(narrow[layer].noise - wide[layer].noise for layer in candidate.convs),
-                max(candidate.cycles + sum(wide[layer].cycles - narrow[layer].cycles for layer in candidate.convs), 1),
-            )
-            for group, candidate in candidates.items()
-            if candidate.promotable
-        }
-        promoted = set()
-        for group, (gain, cost) in sorted(offers.items(), key=lambda offer: -offer[1][0] / offer[1][1]):
-            if cost <= budget and gain > (0 if time_factor else price * cost):
-                promoted.add(group)
-                budget -= cost
-        chosen = narrow | {layer: wide[layer] for group in promoted for layer in candidates[group].convs}
-        noise = sum(option.noise for option in chosen.values())
-        noise += sum(candidate.noise for group, candidate in candidates.items() if group not in promoted)
-        fair = (noise + NEGLIGIBLE_NOISE) * EXCHANGE_RATE / max(cycles, 1)
-        price = float(np.sqrt(price * fair)) if price else fair
-    return promoted, {layer: option.scheme for layer, option in chosen.items()}
+) -> Allocation:
+    """A stated time factor is spent even where it buys little."""
+    factor, rate = (time_factor, 0.0) if time_factor else (DEFAULT_TIME_FACTOR, EXCHANGE_RATE)
+    fastest = 1 + other_cycles + sum(min(option.cycles for option in menu.narrow) for menu in menus.values())
+    plans = (_at_price(menus, candidates, 1 + other_cycles, factor, price / fastest) for price in PRICES)
+
+    def badness(plan: Allocation) -> tuple[float, float]:
+        overrun = max(plan.cycles - fastest * factor * SHALLOW_ALLOWANCE, 0)
+        return overrun, np.log(plan.noise + NEGLIGIBLE_NOISE) + rate * np.log(plan.cycles)
+
+    return min(plans, key=badness)
+
+
+def _at_price(
+    menus: Mapping[Layer, Menu], candidates: Mapping[Group, Candidate], other_cycles: float, factor: float, price: float
+) -> Allocation:
+    options = {layer: _best(menu.narrow, price) for layer, menu in menus.items()}
+    cycles = other_cycles + sum(option.cycles for option in options.values())
+    noise = sum(choice.noise for choice in (*options.values(), *candidates.values()))
+    offers = []
+    for group, candidate in candidates.items():
+        wide = {layer: _best(menus[layer].wide, price) for layer in candidate.convs}
+        gain = candidate.noise + sum(options[layer].noise - wide[layer].noise for layer in wide)
+        cost = max(candidate.cycles + sum(wide[layer].cycles - options[layer].cycles for layer in wide), 1)
+        if candidate.promotable and gain > price * cost:
+            offers.append((gain, cost, group, wide))
+    promoted, limit = set(), factor * cycles
+    for gain, cost, group, wide in sorted(offers, key=lambda offer: -offer[0] / offer[1]):
+        if cycles + cost <= limit:
+            promoted.add(group)
+            options |= wide
+            cycles, noise = cycles + cost, noise - gain
+    return Allocation(promoted, options, cycles, max(noise, 0.0))
 
 
 def _best(options: list[Option], price: float) -> Option:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky
+from scipy.linalg.lapack import spotrf, spotrs
 
 from ..ir import FLOAT, Layer, Quantization
 from .rounding import round_weights
@@ -75,19 +75,20 @@ def _solve(weights: np.ndarray, samples: Samples) -> tuple[np.ndarray, np.ndarra
     codes = samples.codes - removed * samples.codes.mean(axis=1, keepdims=True)
     misses = samples.sums - removed * samples.sums.mean(axis=1, keepdims=True) - codes @ weights
     pull = codes.transpose(0, 2, 1) @ misses
-    # The factor's first input is rounded last, when no other can make up for it, so that is the weakest.
-    energy = np.einsum("gwi,gwi->gi", codes, codes)
-    rising = np.argsort(energy.sum(axis=0), kind="stable")
-    codes, energy = codes.take(rising, axis=2), energy[:, rising]
     covariance = codes.transpose(0, 2, 1) @ codes
-    covariance[:, range(inputs), range(inputs)] += (
-        damping * (energy + energy.mean(axis=1, keepdims=True)) / 2 + windows / 12
-    )
-    refit, feedback = weights.copy(), np.empty_like(covariance)
+    energy = np.einsum("gii->gi", covariance)  # a view
+    # The factor's first input is rounded last, when no other can make up for it, so that is the weakest.
+    rising = np.argsort(energy.sum(axis=0), kind="stable")
+    energy += damping * (energy + energy.mean(axis=1, keepdims=True)) / 2 + windows / 12
+    covariance, pull = covariance.take(rising, axis=1).take(rising, axis=2), pull[:, rising]
     for group in range(groups):
-        factor = cholesky(covariance[group].T, lower=True, overwrite_a=True, check_finite=False)
-        refit[group, rising] += cho_solve((factor, True), pull[group, rising], check_finite=False)
-        feedback[group] = (factor / factor.diagonal()).T[::-1, ::-1]
+        # LAPACK reads the transpose, and so leaves the factor's transpose in place.
+        factor, failed = spotrf(covariance[group].T, lower=True, overwrite_a=True)
+        if failed:
+            return None
+        pull[group] = spotrs(factor, pull[group], lower=True)[0]
+    refit = weights + pull[:, np.argsort(rising)]
+    feedback = covariance[:, ::-1, ::-1] / np.einsum("gii->gi", covariance)[:, ::-1, None]
     return (refit, rising[::-1], feedback) if np.isfinite(refit).all() else None
 
 
