@@ -36,6 +36,8 @@ def test_random_windows(op_type, opset, attributes, rank):
         shape = [2, 3, *g.rng.integers(7, 11, rank).tolist()]
         x = g.input(shape, -5, -1, declared=shape if seed % 2 else [None, 3, *[None] * rank])
         window = random_window(g.rng, rank, dilated=opset != 11)
+        if attributes.get("count_include_pad") and "dilations" in window:
+            window["ceil_mode"] = 0
         assert_lowers(g.model(g.op(op_type, x, **window, **attributes)), g.feeds())
 
 
@@ -65,6 +67,12 @@ def test_indices_are_refused_only_if_they_are_used():
 def test_ambiguous_same_padding_is_refused(window):
     g = GraphBuilder()
     assert_refused(g.model(g.op("MaxPool", g.input([1, 2, 8]), auto_pad="SAME_UPPER", **window)), "MaxPool", "SAME")
+
+
+def test_a_dilated_average_that_may_overhang_its_padding_is_refused():
+    g = GraphBuilder(19)
+    window = {"kernel_shape": [5], "strides": [3], "dilations": [2], "ceil_mode": 1, "count_include_pad": 1}
+    assert_refused(g.model(g.op("AveragePool", g.input([1, 1, 32]), **window)), "AveragePool", "dilations")
 
 
 @pytest.mark.parametrize("size", [1, 3, 5])

@@ -14,7 +14,7 @@ PADDINGS = {"NOTSET": "explicit", "VALID": "explicit", "SAME_UPPER": "same_upper
 
 @lowers("MaxPool", "AveragePool", "LpPool")
 def pooling(builder: Builder, node: Node) -> None:
-    """Floats, in one to three dimensions. No indices from MaxPool, and no SAME padding together with dilations."""
+    """Floats, in 1 to 3 dimensions. No indices. No dilations with SAME, or with ceil_mode and count_include_pad."""
     x = node.input()
     require_float(x)
     require(3 <= x.rank <= 5, "it does not pool over one to three axes")
@@ -24,6 +24,9 @@ def pooling(builder: Builder, node: Node) -> None:
         result = _pool(builder, "max_pool", tensor, window)
     elif node.op_type == "AveragePool":
         divisor = "padded" if node.attributes.get("count_include_pad", 0) else "inside"
+        # ONNX's own test of this form counts the overhang of the last window, and ONNX Runtime does not.
+        disputed = divisor == "padded" and window["ceil_mode"] and max(window["dilations"]) > 1
+        require(not disputed, "it combines dilations, ceil_mode and count_include_pad", "state the pads instead")
         result = _pool(builder, "sum_pool", tensor, window | {"divisor": divisor})
     else:
         power = node.attributes.get("p", 2)
