@@ -75,6 +75,7 @@ struct PairRun {
 struct DepthwiseRow {
   const int16_t* const* input_rows;
   int64_t row_count;
+  int64_t taps;  // In each row.
   int64_t pairs;
   int64_t step;
   int64_t pair_step;
@@ -106,6 +107,13 @@ struct ConvKernels {
   void (*pair_u8)(const PairRun&);
   void (*pair_i16)(const PairRun&);
   void (*depthwise)(const DepthwiseRow&, const Sink&);
+
+  // True if product_u8 only gains by the bound, and is right without it.
+  bool takes_depth_0 = false;
+  // For a family with a layout of its own, to rewrite packed weights in place. Where arrange_u8 is set, each panel of
+  // int8 weights ends with a spare step, which Product::steps counts. arrange_i16 takes any run of whole steps.
+  void (*arrange_u8)(std::byte* panel, int64_t steps) = nullptr;
+  void (*arrange_i16)(int16_t* weights, int64_t count) = nullptr;
 
   // The rest is portable: see portable/conv.h.
   void (*widen)(const uint8_t* source, int64_t count, int16_t* target) = nullptr;

@@ -42,6 +42,7 @@ class Depthwise final : public Method {
         weights_(divide_up(filter.outputs, kPanel) * panel_weights_),
         padding_(filter.padding_pixel(filter.input_format.type)) {
     visit_integers(weights, [&](auto integers) { pack(integers); });
+    if (kernels.arrange_i16) kernels.arrange_i16(weights_.data(), std::ssize(weights_));
   }
 
   Job prepare(const Geometry& geometry, int64_t input_pitch, Outlet outlet, ScratchLayout shared) const override {
@@ -133,6 +134,7 @@ class Depthwise final : public Method {
     for (int64_t tap = 0; tap < y.taps; ++tap) ring[tap] = strips.ring.at(scratch) + tap * strips.row_shorts;
     const DepthwiseRow row{.input_rows = ring,
                            .row_count = y.taps,
+                           .taps = x.taps,
                            .pairs = pairing_.per_row,
                            .step = pairing_.step,
                            .pair_step = pairing_.pair_step,

@@ -126,7 +126,7 @@ PackedFilter::PackedFilter(const Filter& filter, const Array& stored, const std:
   if (filter.input_format.type == DType::u8 && weights.type == DType::i8 && !sums->wide) {
     const int64_t set_run = narrow ? filter.taps[1] * group_inputs : group_inputs;
     if (kernels.needs_depth) depth = proven_depth(weights.as<int8_t>(), set_run, promised_depth);
-    if (depth || !kernels.needs_depth) input_type = DType::u8;
+    if (depth || !kernels.needs_depth || kernels.takes_depth_0) input_type = DType::u8;
   }
 
   joined_taps = narrow || (adjacent_taps && (depth == 0 || group_inputs % (4 * depth) == 0));
@@ -135,16 +135,19 @@ PackedFilter::PackedFilter(const Filter& filter, const Array& stored, const std:
   const auto run_steps = static_cast<int32_t>(divide_up(length * size_of(input_type), 4));
   for (int64_t run = 0; run < runs; ++run)
     pieces.push_back({run / runs_across, run % runs_across, 0, run_steps, false});
-  steps = runs * run_steps;
+  steps = runs * run_steps + (input_type == DType::u8 && kernels.arrange_u8);
 
   data.resize(4 * element_count(Shape{groups, round_up(group_outputs, kPanel), steps}));
   if (input_type == DType::f32) {
     interleave<float>(weights.as<float>(), runs, length, *this);
   } else if (input_type == DType::u8) {
     interleave<int8_t>(weights.as<int8_t>(), runs, length, *this);
+    for (size_t at = 0; kernels.arrange_u8 && at < data.size(); at += 4 * kPanel * steps)
+      kernels.arrange_u8(&data[at], steps);
   } else {
     visit_integers(weights, [&](auto integers) { interleave<int16_t>(integers, runs, length, *this); });
     if (sums->wide) pieces = cut_at_carries(*this, filter.input_format.type == DType::u8 ? 255 : 32768);
+    if (kernels.arrange_i16) kernels.arrange_i16(reinterpret_cast<int16_t*>(data.data()), std::ssize(data) / 2);
   }
 }
 

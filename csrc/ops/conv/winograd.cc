@@ -34,6 +34,7 @@ class Winograd final : public Method {
         weights_(size_ * size_ * round_up(filter.outputs, kBlockColumns) * steps_ * 2),
         padding_(filter.padding_pixel(DType::u8)) {
     pack(weights.as<int8_t>());
+    if (kernels.arrange_i16) kernels.arrange_i16(weights_.data(), std::ssize(weights_));
   }
 
   Job prepare(const Geometry& geometry, int64_t input_pitch, Outlet outlet, ScratchLayout shared) const override {

@@ -1,0 +1,7 @@
+#include "kernels/tiled/vnni.h"
+
+namespace tidl::avx512vnni {
+
+void refine(ConvKernels& table) { use_vnni_products(table); }
+
+}  // namespace tidl::avx512vnni

@@ -1,0 +1,7 @@
+#include "kernels/tiled/vnni.h"
+
+namespace tidl::avxvnni {
+
+void refine(ConvKernels& table) { use_vnni_products(table); }
+
+}  // namespace tidl::avxvnni

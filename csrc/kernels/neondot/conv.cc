@@ -1,0 +1,34 @@
+// With the dot-product extension, one instruction multiplies a step of four columns and adds it to 32-bit sums.
+#include "kernels/neon/conv.h"
+
+#include "kernels/neon/by_lane.h"
+
+namespace tidl::neondot {
+namespace {
+
+struct DotLanes {
+  using Input = int8x16_t;
+  static constexpr bool kCorrected = true;
+
+  [[gnu::always_inline]] static Input load_input(const std::byte* row) {
+    return vld1q_s8(reinterpret_cast<const int8_t*>(row)) ^ INT8_MIN;
+  }
+
+  template <int kStep, class Tile>
+  [[gnu::always_inline]] static void add_step(const Input* inputs, const std::byte* weights, Tile& tile) {
+    TIDL_EACH(v, Tile::kVectors) {
+      const int8x16_t columns = vld1q_s8(reinterpret_cast<const int8_t*>(weights) + 16 * v);
+      TIDL_EACH(r, Tile::kRows) tile.sums[r][v] = vdotq_laneq_s32(tile.sums[r][v], columns, inputs[r], kStep);
+    }
+  }
+};
+
+}  // namespace
+
+void refine(ConvKernels& table) {
+  table.needs_depth = false;
+  table.arrange_u8 = neon::store_corrections;
+  table.product_u8 = multiply<StepsByLane<DotLanes>>;
+}
+
+}  // namespace tidl::neondot
