@@ -60,6 +60,16 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   endif()
 endif()
 
+# The plugin links to neither ONNX Runtime nor Python. It stays loaded because threads hold objects of its own.
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REPLACE "version = " "TIDL_VERSION=" version_definition "${version_line}")
+file(GLOB provider_sources CONFIGURE_DEPENDS csrc/provider/*.cc)
+add_library(tidl_ep_provider MODULE ${provider_sources})
+target_compile_definitions(tidl_ep_provider PRIVATE ${version_definition})
+target_link_libraries(tidl_ep_provider PRIVATE engine)
+target_link_options(tidl_ep_provider PRIVATE -Wl,-z,nodelete
+                    -Wl,--version-script=${PROJECT_SOURCE_DIR}/csrc/provider/exports.map)
+
 if(TIDL_PYTHON)
   file(GLOB binding_sources CONFIGURE_DEPENDS python/*.cc)
   if(CMAKE_CROSSCOMPILING AND TIDL_PYTHON_HEADERS)

@@ -1,7 +1,7 @@
 """The C++ engine. `tidl_ep._compiler.engine` is its friendly face."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, TypeAlias, final
+from typing import Any, Literal, TypeAlias, final
 
 import numpy as np
 
@@ -30,6 +30,15 @@ def parse(data: bytes, /) -> tuple[_Graph, str]: ...
 def checksum(data: bytes, /) -> int: ...
 def checksum_files(paths: Sequence[str | bytes], /) -> int:
     """The checksum of the files' contents, one after another."""
+
+def option_table() -> list[tuple[str, str, str, str, str, str]]:
+    """Each option's key, use, type, default, allowed values and meaning."""
+
+def parse_options(given: dict[str, str], /) -> tuple[dict[str, Any], list[str]]:
+    """The value of every option that has an effect, and the warnings."""
+
+def read_artifacts(folder: bytes, /) -> tuple[str, list[bytes]]:
+    """The record of the compilation, and each subgraph's network file."""
 
 @final
 class Network:

@@ -1,4 +1,4 @@
-"""Write an artifacts folder, and read one for the tools. Inference reads it in csrc/provider/artifacts.cc.
+"""Write an artifacts folder, and read one for the tools. Inference reads it in csrc/runtime/artifacts.cc.
 
 onnxrtMetaData.txt holds the checksum of every other file that inference needs and is replaced last. So a folder holds
 one whole compilation, or is refused.
@@ -13,11 +13,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, unquote
 
 from .. import _engine
-from . import engine
+from . import engine, key_values
 from .ir import Graph
+from .model_files import ModelFiles, hash_text
 from .record import Record, onnx_names_of, restore_onnx_names
 
 MANIFEST = "onnxrtMetaData.txt"
@@ -27,22 +27,15 @@ _FORMAT = "1"
 _PROGRESS = f"{TEMP_DIR}/calibration_progress.txt"
 _STAGING = ".tidl-ep-staging"
 _SUBGRAPH_FILE = re.compile(r"subgraph_\d+_tidl_(io_1\.bin|net\.bin(\.layer_info\.txt|_netLog\.txt|\.svg)?)")
-_PLAIN = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in "%,=")
 
 
 @dataclass(frozen=True)
 class Region:
     """How the execution provider finds a subgraph in a model, and knows it for the same."""
 
-    inputs: list[str]
-    outputs: list[list[str]]  # each under every name that it may have once ONNX Runtime drops Identity nodes
+    inputs: list[list[str]]  # each tensor's name, then those that it may have once ONNX Runtime drops Identity nodes
+    outputs: list[list[str]]
     hash: str
-
-
-@dataclass(frozen=True)
-class ModelFiles:
-    hash: str  # empty for a model given as bytes
-    external_data: list[str]
 
 
 @dataclass(frozen=True)
@@ -65,30 +58,32 @@ def inference_files(artifacts: Artifacts, regions: Sequence[Region], model: Mode
         members = [number for number, node in enumerate(record.nodes) if node.subgraph == index]
         allowed += [len(members), *members]
         network = files[network_name(index)] = engine.serialize(graph, onnx_names_of(graph))
-        boundary = files[f"subgraph_{index}_tidl_io_1.bin"] = _key_values(
-            {"hash": region.hash, "inputs": _names(region.inputs), "numOutputs": len(region.outputs)}
-            | {f"output{position}": _names(names) for position, names in enumerate(region.outputs)}
-        )
+        boundary = files[f"subgraph_{index}_tidl_io_1.bin"] = key_values.encode(
+            {"hash": region.hash}
+            | {f"input{position}": names for position, names in enumerate(region.inputs)}
+            | {f"output{position}": names for position, names in enumerate(region.outputs)}
+        ).encode()
         facts = {
             "subGraphName": f"subgraph_{index}",
             "numInputs": len(region.inputs),
             "numOutputs": len(region.outputs),
-            "inputIdx": ",".join(map(str, range(len(region.inputs)))),
-            "inDataNames": _names(region.inputs),
-            "outDataNames": _names([names[0] for names in region.outputs]),
-            "netChecksum": _engine.checksum(network),
-            "ioChecksum": _engine.checksum(boundary),
+            "inputIdx": list(range(len(region.inputs))),
+            "inDataNames": [names[0] for names in region.inputs],
+            "outDataNames": [names[0] for names in region.outputs],
+            "netChecksum": hash_text(_engine.checksum(network)),
+            "ioChecksum": hash_text(_engine.checksum(boundary)),
         }
         manifest |= {f"{index}:{key}": value for key, value in facts.items()}
     manifest |= {
         "tidlEpFormat": _FORMAT,
         "subgraphCount": len(regions),
         "modelHash": model.hash,
-        "externalData": _names(model.external_data),
-        "record": quote(record.to_json(), _PLAIN + ", "),
+        "externalData": model.external_data,
+        "record": record.to_json(),
     }
+    manifest["checksum"] = hash_text(_engine.checksum(key_values.encode(manifest).encode()))
     files["allowedNode.txt"] = "".join(f"{number}\n" for number in allowed).encode()
-    files[MANIFEST] = _key_values(manifest)
+    files[MANIFEST] = key_values.encode(manifest).encode()
     return files
 
 
@@ -125,15 +120,7 @@ def read_artifacts(folder: Path) -> Artifacts:
         graph, metadata = engine.deserialize(network)
         restore_onnx_names(graph, metadata)
         subgraphs.append(graph)
-    return Artifacts(Record.from_json(unquote(record)), subgraphs)
-
-
-def _names(names: Sequence[str]) -> str:
-    return ",".join(quote(name, _PLAIN) for name in names)
-
-
-def _key_values(entries: Mapping[str, object]) -> bytes:
-    return "".join(f"{key}={value}\n" for key, value in entries.items()).encode()
+    return Artifacts(Record.from_json(record), subgraphs)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from .. import _engine
 
@@ -44,8 +44,8 @@ class Options:
         """Read a dictionary of provider options. A bad value raises `_engine.Error`."""
         values, warnings = _engine.parse_options({key: str(value) for key, value in (given or {}).items()})
         values["deny_list:layer_type"] += values.pop("deny_list")
-        fields = {
+        fields: dict[str, Any] = {
             key.removeprefix("advanced_options:").replace(":", "_"): tuple(value) if isinstance(value, list) else value
             for key, value in values.items()
         }
-        return cls(**fields, warnings=tuple(warnings))  # type: ignore[arg-type]
+        return cls(**fields, warnings=tuple(warnings))

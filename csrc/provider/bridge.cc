@@ -1,0 +1,99 @@
+#include "provider/bridge.h"
+
+#include <atomic>
+#include <csignal>
+#include <exception>
+#include <utility>
+
+#include "base/error.h"
+
+namespace tidl::bridge {
+namespace {
+
+// These declarations have twins in tidl_ep/_bridge.py.
+struct Item {
+  int64_t type;
+  const int64_t* shape;
+  size_t rank;
+  const std::byte* data;
+  size_t bytes;
+};
+
+enum Answer { kResult, kRefusal, kNote, kWarning };
+
+struct Call;
+using Handler = void (*)(Call* call, const void* session, const char* verb, const Item* items, size_t count);
+
+struct Functions {
+  const char* version;
+  void (*set_handler)(Handler handler);
+  void (*answer)(Call* call, int kind, const Item* items, size_t count);
+  size_t (*take_timings)(const int64_t** timings);
+};
+
+struct Call {
+  const Log& log;
+  const Receiver& receive;
+  bool answered = false;
+  std::exception_ptr failure = nullptr;
+};
+
+std::atomic<Handler> python = nullptr;
+thread_local std::vector<int64_t> left_timings, taken_timings;
+
+void answer(Call* call, int kind, const Item* items, size_t count) {
+  try {
+    std::vector<HostTensor> tensors;
+    for (const Item& item : std::span(items, count)) {
+      tensors.push_back({static_cast<int>(item.type), {item.shape, item.rank}, {item.data, item.bytes}});
+    }
+    call->answered = kind == kResult || kind == kRefusal;
+    if (kind == kResult && call->receive) call->receive(tensors);
+    if (kind == kRefusal) fail(to_text(tensors.at(0)));
+    if (kind == kNote) call->log.note(to_text(tensors.at(0)));
+    if (kind == kWarning) call->log.warn(to_text(tensors.at(0)));
+  } catch (...) {
+    call->failure = std::current_exception();
+  }
+}
+
+size_t take_timings(const int64_t** timings) {
+  taken_timings = std::exchange(left_timings, {});
+  *timings = taken_timings.data();
+  return taken_timings.size();
+}
+
+}  // namespace
+
+HostTensor from_text(std::string_view text) { return {ort::kText, {}, std::as_bytes(std::span(text))}; }
+
+std::string to_text(const HostTensor& tensor) {
+  return {reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()};
+}
+
+void call(const void* session, const char* verb, Tensors arguments, const Log& log, const Receiver& receive) {
+  const Handler handler = python;
+  require(handler != nullptr, "compiling needs a running Python that has imported tidl_ep");
+  std::vector<Item> items;
+  for (const HostTensor& tensor : arguments) {
+    items.push_back({tensor.type, tensor.shape.data(), tensor.shape.size(), tensor.bytes.data(), tensor.bytes.size()});
+  }
+  Call call{log, receive};
+  handler(&call, session, verb, items.data(), items.size());
+  if (call.failure) std::rethrow_exception(call.failure);
+  if (!call.answered) {
+    // KeyboardInterrupt cannot pass through ONNX Runtime, so Python gets the signal again, to act on once it is back.
+    std::raise(SIGINT);
+    fail("compiling was interrupted");
+  }
+}
+
+void leave_timings(std::vector<int64_t> timings) { left_timings = std::move(timings); }
+
+extern "C" [[gnu::visibility("default")]] const void* TidlEpBridge() {
+  static constexpr Functions kFunctions = {TIDL_VERSION, [](Handler handler) { python = handler; }, answer,
+                                           take_timings};
+  return &kFunctions;
+}
+
+}  // namespace tidl::bridge

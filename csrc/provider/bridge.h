@@ -1,0 +1,27 @@
+// The way to Python, where the compiler is. The library has no link to Python: tidl_ep/_bridge.py hands it a callback.
+// A request is a verb and a list of tensors, and so is an answer. Text travels as a tensor of bytes.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "provider/host_graph.h"
+#include "provider/log.h"
+
+namespace tidl::bridge {
+
+using Tensors = std::span<const HostTensor>;
+using Receiver = std::function<void(Tensors)>;
+
+HostTensor from_text(std::string_view text);
+std::string to_text(const HostTensor& tensor);
+
+// Has Python act for `session`. `receive` sees the answer while Python keeps it alive. Throws Error for a refusal.
+void call(const void* session, const char* verb, Tensors arguments, const Log& log, const Receiver& receive = {});
+
+// Keeps a session's timings for Python to fetch on this thread.
+void leave_timings(std::vector<int64_t> timings);
+
+}  // namespace tidl::bridge

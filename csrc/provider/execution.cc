@@ -1,0 +1,94 @@
+// The execution provider. It finds the stored subgraphs in the model, and never calls Python.
+
+#include "base/error.h"
+#include "provider/context_model.h"
+#include "provider/network_kernel.h"
+#include "provider/provider.h"
+
+namespace tidl {
+namespace {
+
+class ExecutionProvider final : public Provider {
+ public:
+  explicit ExecutionProvider(SessionSettings settings)
+      : Provider(kExecutionProvider, Stage::run, std::move(settings)) {}
+
+ private:
+  std::vector<Region> find_regions(const HostGraph& graph) override {
+    model_path_ = graph.model_path();
+    const std::vector<const HostNode*> context_nodes = find_context_nodes(graph);
+    if (!context_nodes.empty()) return load_context_nodes(graph, context_nodes);
+    if (folder_.empty()) load_folder(artifacts_folder(graph));
+    std::vector<Region> regions;
+    for (const StoredSubgraph& subgraph : artifacts_.subgraphs) regions.push_back(match(graph, subgraph));
+    return regions;
+  }
+
+  std::vector<Region> load_context_nodes(const HostGraph& graph, const std::vector<const HostNode*>& nodes) {
+    artifacts_ = {};
+    std::vector<Region> regions;
+    for (const HostNode* node : nodes) {
+      artifacts_.subgraphs.push_back(read_context_node(*node, model_path_, settings()));
+      regions.push_back(find_region(graph, artifacts_.subgraphs.back().boundary));
+    }
+    return regions;
+  }
+
+  void load_folder(const std::string& folder) {
+    artifacts_ = read_artifacts(folder);
+    folder_ = folder;
+    unfinished_ = unfinished_calibration(folder);
+    same_files_ = !artifacts_.model_hash.empty() && !model_path_.empty() &&
+                  artifacts_.model_hash == hash_of_model(model_path_, artifacts_.external_data);
+  }
+
+  Region match(const HostGraph& graph, const StoredSubgraph& subgraph) const try {
+    const Region region = find_region(graph, subgraph.boundary);
+    require(same_files_ || hash_of(region) == subgraph.hash, "the nodes or weights that compute '",
+            subgraph.boundary.outputs.at(0)[0], "' differ");
+    return region;
+  } catch (const Error& error) {
+    const bool model_changed = !artifacts_.model_hash.empty() && !model_path_.empty() && !same_files_;
+    fail("the artifacts in '", folder_, "' do not fit this model: ", error.what(), ". ",
+         same_files_ ? "The file is the same, but ONNX Runtime has rewritten it differently. Use the same graph "
+                       "optimisation level for both steps, compile again, or ship an EPContext model"
+         : model_changed
+             ? "The model has changed since; compile it again"
+             : "If the model has changed, compile it again. If not, another optimisation level or version of ONNX "
+               "Runtime has rewritten it: load it by its path in both steps, or ship an EPContext model",
+         unfinished_.empty() ? "" : ". A later calibration stopped after " + unfinished_ + " frames");
+  }
+
+  void start() override {
+    if (!unfinished_.empty()) {
+      log().warn("the latest calibration into '" + folder_ + "' has had only " + unfinished_ +
+                 " frames, so the artifacts of an earlier one are used");
+    }
+    if (const TraceSettings trace(options()); trace.writes_files()) log().note("traces go to " + trace.folder);
+  }
+
+  std::unique_ptr<Kernel> make_kernel(size_t index, const Ports& ports, OrtNode** context_node) override {
+    StoredSubgraph subgraph = std::move(artifacts_.subgraphs[index]);
+    if (wants_context_model(settings())) {
+      *context_node = make_context_node(index, subgraph.network.bytes(), ports, model_path_, settings());
+    }
+    return make_network_kernel(index, std::move(subgraph), ports, TraceSettings(options()), log());
+  }
+
+  std::string why_nothing_is_offloaded() const override {
+    if (folder_.empty()) return "it has no nodes";
+    return "the artifacts in '" + folder_ + "' hold no subgraph; tempDir/graphvizInfo.txt there gives the reasons";
+  }
+
+  std::string model_path_, folder_, unfinished_;
+  Artifacts artifacts_;
+  bool same_files_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Provider> make_execution_provider(SessionSettings settings) {
+  return std::make_unique<ExecutionProvider>(std::move(settings));
+}
+
+}  // namespace tidl

@@ -1,0 +1,98 @@
+#include "provider/network_kernel.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "runtime/format.h"
+#include "runtime/network.h"
+
+namespace tidl {
+namespace {
+
+constexpr int element_type_of(DType type) {
+  constexpr int kTypes[] = {ort::kUint8, ort::kInt8, ort::kInt16, ort::kInt32, ort::kInt64, ort::kFloat32};
+  return kTypes[static_cast<int>(type)];
+}
+
+class SessionPool final : public ThreadPool {
+ public:
+  explicit SessionPool(const OrtKernelContext* context) : context_(context) {}
+
+  // ONNX Runtime does not tell the size of its pool.
+  size_t max_threads() const override {
+    static const size_t cores = std::max(1u, std::thread::hardware_concurrency());
+    return cores;
+  }
+  void parallel_for(size_t count, Task task, void* closure) override {
+    ort::KernelContext_ParallelFor(context_, task, count, 0, closure);
+  }
+
+ private:
+  const OrtKernelContext* context_;
+};
+
+class NetworkKernel final : public Kernel {
+ public:
+  NetworkKernel(size_t index, StoredGraph stored, const Kernels& kernels, const Ports& ports, TraceSettings trace,
+                const Log& log)
+      : index_(index), network_(std::move(stored.graph), kernels), ports_(ports) {
+    const GraphDef& graph = network_.graph();
+    require(graph.inputs.size() == ports.input_names().size() && graph.outputs.size() == ports.output_names().size(),
+            "it has other inputs or outputs than its place in the model; compile again");
+    for (size_t i = 0; i < graph.inputs.size(); ++i) require_type(graph.inputs[i], ports.input_types()[i]);
+    for (size_t i = 0; i < graph.outputs.size(); ++i) require_type(graph.outputs[i], ports.output_types()[i]);
+    if (trace.level > 0) tracer_.emplace(index, graph, stored.metadata, std::move(trace), log);
+  }
+
+  void compute(OrtKernelContext* context, Stamp& inputs_ready) override try {
+    thread_local std::vector<Input> inputs;
+    thread_local std::vector<void*> outputs;
+    inputs.clear();
+    for (size_t i = 0; i < ports_.input_names().size(); ++i) {
+      const HostTensor tensor = ports_.input(context, i);
+      inputs.push_back({tensor.shape, tensor.bytes.data()});
+    }
+    const std::shared_ptr<const Plan> plan = network_.plan(inputs);
+
+    std::vector<Buffer> unwanted;
+    outputs.clear();
+    for (size_t i = 0; i < plan->output_shapes.size(); ++i) {
+      const Shape& shape = plan->output_shapes[i];
+      outputs.push_back(ports_.is_wanted(i) ? ports_.output(context, i, shape)
+                                            : unwanted.emplace_back(element_count(shape) * sizeof(int64_t)).data());
+    }
+    inputs_ready.set();
+    SessionPool pool(context);
+    if (tracer_) return tracer_->run(network_, *plan, inputs, outputs, pool);
+    network_.run(*plan, inputs, outputs, &pool);
+  } catch (const Error& error) {
+    fail("subgraph ", index_, ": ", error.what());
+  }
+
+ private:
+  void require_type(int32_t index, int element_type) const {
+    const TensorDef& tensor = network_.graph().tensors[index];
+    require(element_type_of(tensor.format.type) == element_type, "its tensor '", tensor.name,
+            "' has another type in the model; compile again");
+  }
+
+  size_t index_;
+  Network network_;
+  const Ports& ports_;
+  std::optional<Tracer> tracer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_network_kernel(size_t index, StoredSubgraph subgraph, const Ports& ports,
+                                            TraceSettings trace, const Log& log) {
+  const Kernels& kernels = select_kernels();
+  try {
+    StoredGraph stored = parse(std::move(subgraph.network));
+    return std::make_unique<NetworkKernel>(index, std::move(stored), kernels, ports, std::move(trace), log);
+  } catch (const Error& error) {
+    fail("cannot load '", subgraph.path, "': ", error.what());
+  }
+}
+
+}  // namespace tidl

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "provider/provider.h"
+#include "provider/trace.h"
+
+namespace tidl {
+
+// Runs a stored subgraph on the engine, with the session's own threads. `ports` and `log` must outlive it.
+std::unique_ptr<Kernel> make_network_kernel(size_t index, StoredSubgraph subgraph, const Ports& ports,
+                                            TraceSettings trace, const Log& log);
+
+}  // namespace tidl

@@ -1,0 +1,77 @@
+#include "provider/ports.h"
+
+#include <unordered_set>
+
+#include "base/error.h"
+#include "runtime/checksum.h"
+
+namespace tidl {
+namespace {
+
+using namespace ort;
+
+std::map<std::string, size_t> positions_by_name(const std::vector<const OrtValueInfo*>& values) {
+  std::map<std::string, size_t> positions;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i]) positions[GetValueInfoName.get(values[i])] = i;
+  }
+  return positions;
+}
+
+}  // namespace
+
+Ports::Ports(const Region& region) {
+  for (const HostValue* value : region.inputs) {
+    input_names_.emplace_back(value->name);
+    input_types_.push_back(value->type().element);
+  }
+  for (const HostValue* value : region.outputs) {
+    output_names_.emplace_back(value->name);
+    output_types_.push_back(value->type().element);
+  }
+  std::unordered_set<const HostValue*> seen(region.inputs.begin(), region.inputs.end());
+  for (const HostNode* node : region.nodes) {
+    for (const HostValue* value : node->reads) {
+      if (!value->is_input || !value->is_initializer || !seen.insert(value).second) continue;
+      const HostTensor weight = value->initializer();
+      weights_.push_back({std::string(value->name), checksum_of(weight.bytes), weight.bytes.data()});
+    }
+  }
+}
+
+void Ports::connect(const OrtNode* fused_node) {
+  constexpr const char* kRemedy = "; compile and run at the same graph optimisation level";
+  const auto inputs = positions_by_name(list_of<OrtValueInfo>(Node_GetNumInputs, Node_GetInputs, fused_node));
+  auto outputs = positions_by_name(list_of<OrtValueInfo>(Node_GetNumOutputs, Node_GetOutputs, fused_node));
+  for (const std::string& name : input_names_) {
+    require(inputs.contains(name), "ONNX Runtime does not pass '", name, "' to its subgraph", kRemedy);
+    inputs_.push_back(inputs.at(name));
+  }
+  for (const std::string& name : output_names_) {
+    const auto found = outputs.extract(name);
+    outputs_.push_back(found ? std::optional(found.mapped()) : std::nullopt);
+  }
+  if (!outputs.empty()) fail("no subgraph computes '", outputs.begin()->first, "'", kRemedy);
+  // Before IR version 4 a listed weight cannot be fed, and ONNX Runtime has dropped it.
+  std::erase_if(weights_, [&](const ListedWeight& weight) { return !inputs.contains(weight.name); });
+  for (ListedWeight& weight : weights_) weight.position = inputs.at(weight.name);
+}
+
+HostTensor Ports::input(OrtKernelContext* context, size_t index) const {
+  return HostTensor::of(KernelContext_GetInput.get(context, inputs_[index]));
+}
+
+void* Ports::output(OrtKernelContext* context, size_t index, std::span<const int64_t> shape) const {
+  return GetTensorMutableData.get(KernelContext_GetOutput.get(context, *outputs_[index], shape.data(), shape.size()));
+}
+
+void Ports::check_weights(OrtKernelContext* context) const {
+  for (const ListedWeight& weight : weights_) {
+    const HostTensor fed = HostTensor::of(KernelContext_GetInput.get(context, weight.position));
+    require(fed.bytes.data() == weight.stored || checksum_of(fed.bytes) == weight.checksum, "the input '", weight.name,
+            "' has an initializer and was compiled as that constant, so it cannot be fed another value; remove the "
+            "initializer from the model and compile again");
+  }
+}
+
+}  // namespace tidl

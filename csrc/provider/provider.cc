@@ -1,0 +1,203 @@
+#include "provider/provider.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/error.h"
+#include "provider/bridge.h"
+#include "runtime/text.h"
+
+namespace tidl {
+namespace {
+
+using namespace ort;
+
+// Sent through set_ep_dynamic_options, the only way from a Python session to its own provider.
+constexpr std::string_view kTimingsRequest = "tidl_ep.timings";
+
+std::string provider_of(const HostNode& node) {
+  const Text name = Node_GetEpName.get(node.handle);
+  return name ? name : "";
+}
+
+void fuse(OrtEpGraphSupportInfo* claims, const std::vector<const HostNode*>& nodes) {
+  std::vector<const OrtNode*> handles;
+  for (const HostNode* node : nodes) handles.push_back(node->handle);
+  const NodeFusionOptions options;
+  EpGraphSupportInfo_AddNodesToFuse(claims, handles.data(), handles.size(),
+                                    reinterpret_cast<const OrtNodeFusionOptions*>(&options));
+}
+
+bool has_custom_nodes(const HostGraph& graph) { return std::ranges::any_of(graph.nodes, &HostNode::is_custom); }
+
+}  // namespace
+
+void Stamp::set() {
+  const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
+  time_.store(now.count(), std::memory_order_relaxed);
+}
+
+Provider::Subgraph::Subgraph(const Region& region) : ports(region), handle{{}, this} {
+  handle.functions.CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> Status {
+    *state = nullptr;
+    return nullptr;
+  };
+  handle.functions.ReleaseState = [](OrtNodeComputeInfo*, void*) {};
+  handle.functions.Compute = [](OrtNodeComputeInfo* info, void*, OrtKernelContext* context) {
+    return guarded([&] {
+      Subgraph& self = decltype(handle)::object_of(info);
+      self.entered.set();
+      self.ports.check_weights(context);
+      self.kernel->compute(context, self.inputs_ready);
+      self.left.set();
+    });
+  };
+}
+
+Provider::Provider(const char* name, Stage stage, SessionSettings settings)
+    : handle_{{}, this}, name_(name), stage_(stage), settings_(std::move(settings)) {
+  Ep& ep = handle_.functions;
+  ep.GetName = [](const OrtEp* self) { return of(self).name_; };
+  ep.GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
+    return guarded([&] { of(self).claim(graph, claims); });
+  };
+  ep.Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
+                  OrtNodeComputeInfo** infos, OrtNode** context_nodes) {
+    return guarded([&] {
+      for (size_t i = 0; i < count; ++i) infos[i] = of(self).compile(graphs[i], fused_nodes[i], context_nodes + i);
+    });
+  };
+  ep.ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo**, size_t) {};
+  ep.SetDynamicOptions = [](OrtEp* self, const Text* keys, const Text*, size_t count) {
+    return guarded([&] {
+      if (std::count(keys, keys + count, kTimingsRequest)) bridge::leave_timings(of(self).timings());
+    });
+  };
+  ep.OnRunStart = [](OrtEp* self, const OrtRunOptions*) { return guarded([&] { of(self).begin_run(); }); };
+  ep.OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool) {
+    return guarded([&] {
+      of(self).run_end_.set();
+      if (of(self).rival_.empty()) of(self).run_ended();
+    });
+  };
+}
+
+void Provider::configure() {
+  if (configured_) return;
+  const std::string prefix = "ep." + lower_case(name_) + ".";
+  for (const auto& [key, value] : settings_.entries) {
+    if (key.starts_with(prefix)) given_options_[key.substr(prefix.size())] = value;
+  }
+  options_ = parse_options(given_options_, stage_);
+  log_ =
+      Log(settings_.log_severity, options_.integer("debug_level") > 0, options_.text("advanced_options:log_file_name"));
+  for (const std::string& warning : options_.warnings) log_.warn(warning);
+  if (!options_.without_effect.empty()) {
+    log_.note("these options have no effect here: " + join(options_.without_effect, ", "));
+  }
+  configured_ = true;
+}
+
+std::string Provider::artifacts_folder(const HostGraph& graph) const {
+  const std::string folder = options_.text("artifacts_folder"), model = graph.model_path();
+  require(!folder.empty() || !model.empty(), "a model given as bytes needs the option 'artifacts_folder'");
+  return folder.empty() ? model + ".tidl" : folder;
+}
+
+std::vector<Region> Provider::choose_regions(const HostGraph& graph) {
+  configure();
+  for (const HostNode& node : graph.nodes) {
+    rival_ = provider_of(node);
+    if (!rival_.empty()) return {};
+  }
+  return find_regions(graph);
+}
+
+void Provider::claim(const OrtGraph* handle, OrtEpGraphSupportInfo* claims) {
+  // The bodies of If, Loop and Scan stay on the CPU. A graph shown after Compile holds our own fused nodes.
+  if (settled_ || Graph_GetParentNode.get(handle)) return;
+  failure_ = nullptr;
+  subgraphs_.clear();
+  subgraph_of_node_.clear();
+  std::optional<HostGraph> graph;
+  try {
+    node_count_ = graph.emplace(handle).nodes.size();
+    const std::vector<Region> regions = choose_regions(*graph);
+    for (const Region& region : regions) {
+      for (const HostNode* node : region.nodes) subgraph_of_node_[Node_GetId.get(node->handle)] = subgraphs_.size();
+      subgraphs_.emplace_back(region);
+    }
+    // A custom node may be a function, whose contents will be shown next.
+    if (regions.empty() && !has_custom_nodes(*graph)) settle();
+    for (const Region& region : regions) fuse(claims, region.nodes);
+  } catch (...) {
+    failure_ = std::current_exception();
+    if (graph) claim_for_failure(*graph, claims);
+  }
+}
+
+// Custom nodes are left alone: if they are functions, the failure may go away once they are inlined. Until then the
+// other nodes are claimed one by one, as they were when compiling, or operators such as HardSwish would be inlined too.
+void Provider::claim_for_failure(const HostGraph& graph, OrtEpGraphSupportInfo* claims) {
+  constexpr size_t kMaxClaims = 2000;  // Each costs ONNX Runtime a walk through the whole graph.
+  size_t wanted = has_custom_nodes(graph) ? kMaxClaims : 1;
+  for (const HostNode& node : graph.nodes) {
+    if (node.is_custom() || !provider_of(node).empty()) continue;
+    fuse(claims, {&node});
+    if (--wanted == 0) return;
+  }
+}
+
+void Provider::settle() {
+  const std::lock_guard lock(settling_);
+  if (settled_) return;
+  if (failure_) std::rethrow_exception(failure_);
+  configure();
+  if (!rival_.empty()) {
+    log_.warn("nothing is offloaded, because " + rival_ + " took the nodes; list " + name_ +
+              " first among the providers");
+  } else {
+    start();
+    const size_t count = subgraphs_.size();
+    if (count == 0) {
+      log_.warn("nothing is offloaded, so the model runs in float on the CPU provider: " + why_nothing_is_offloaded());
+    } else {
+      log_.note(std::to_string(subgraph_of_node_.size()) + " of " + std::to_string(node_count_) +
+                " nodes offloaded, in " + std::to_string(count) + (count == 1 ? " subgraph" : " subgraphs"));
+    }
+  }
+  settled_ = true;
+}
+
+OrtNodeComputeInfo* Provider::compile(const OrtGraph* nodes, const OrtNode* fused_node, OrtNode** context_node) {
+  settle();
+  const OrtNode* member = list_of<OrtNode>(Graph_GetNumNodes, Graph_GetNodes, nodes).at(0);
+  const size_t index = subgraph_of_node_.at(Node_GetId.get(member));
+  Subgraph& subgraph = subgraphs_[index];
+  subgraph.ports.connect(fused_node);
+  subgraph.kernel = make_kernel(index, subgraph.ports, context_node);
+  return reinterpret_cast<OrtNodeComputeInfo*>(&subgraph.handle);
+}
+
+// Also the last chance to be loud, where there was no node to claim for a failure or ONNX Runtime dropped our claims.
+void Provider::begin_run() {
+  if (failure_) std::rethrow_exception(failure_);
+  for (const Subgraph& subgraph : subgraphs_) {
+    require(subgraph.kernel != nullptr,
+            "ONNX Runtime did not hand over the subgraphs, and its log says why; compile and run at the same graph "
+            "optimisation level");
+  }
+  if (!settled_) settle();
+  if (rival_.empty()) run_started();
+  run_start_.set();
+}
+
+std::vector<int64_t> Provider::timings() const {
+  std::vector<int64_t> times = {run_start_.get(), run_end_.get()};
+  for (const Subgraph& subgraph : subgraphs_) {
+    times.insert(times.end(), {subgraph.entered.get(), subgraph.inputs_ready.get(), subgraph.left.get()});
+  }
+  return times;
+}
+
+}  // namespace tidl

@@ -1,0 +1,117 @@
+// What the two providers share: the conversation with ONNX Runtime, options, messages and timings.
+//
+// ONNX Runtime answers a failure in CreateEp or GetCapability by running the model on the CPU. So a failure there is
+// kept, one node is claimed for it, and it is returned from Compile, where it becomes the user's exception.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <exception>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "provider/log.h"
+#include "provider/ports.h"
+#include "runtime/options.h"
+
+namespace tidl {
+
+constexpr const char* kExecutionProvider = "TIDLExecutionProvider";
+constexpr const char* kCompilationProvider = "TIDLCompilationProvider";
+
+// Nanoseconds on the monotonic clock. Of concurrent runs, the last to write wins.
+class Stamp {
+ public:
+  void set();
+  int64_t get() const { return time_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<int64_t> time_ = 0;
+};
+
+// Runs one fused node.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  // Sets `inputs_ready` once it has what it needs to start computing.
+  virtual void compute(OrtKernelContext* context, Stamp& inputs_ready) = 0;
+};
+
+struct SessionSettings {
+  std::map<std::string, std::string> entries;  // ONNX Runtime's session configuration.
+  int log_severity;
+
+  std::string entry(const std::string& key) const { return entries.contains(key) ? entries.at(key) : ""; }
+};
+
+class Provider {
+ public:
+  Provider(const char* name, Stage stage, SessionSettings settings);
+  Provider(const Provider&) = delete;
+  virtual ~Provider() = default;
+
+  OrtEp* handle() { return reinterpret_cast<OrtEp*>(&handle_); }
+  static Provider& of(const OrtEp* handle) { return decltype(handle_)::object_of(handle); }
+
+ protected:
+  // The regions to take over. It is asked again, with the new graph, whenever ONNX Runtime has inlined functions.
+  virtual std::vector<Region> find_regions(const HostGraph& graph) = 0;
+  // Called once, when the regions last found are final, also if there are none.
+  virtual void start() = 0;
+  // `context_node` receives the subgraph as an EPContext node, if the session asks for one.
+  virtual std::unique_ptr<Kernel> make_kernel(size_t subgraph, const Ports& ports, OrtNode** context_node) = 0;
+  virtual void run_started() {}
+  virtual void run_ended() {}
+  virtual std::string why_nothing_is_offloaded() const = 0;
+
+  const SessionSettings& settings() const { return settings_; }
+  const std::map<std::string, std::string>& given_options() const { return given_options_; }
+  const Options& options() const { return options_; }
+  const Log& log() const { return log_; }
+  std::string artifacts_folder(const HostGraph& graph) const;
+
+ private:
+  struct Subgraph {
+    explicit Subgraph(const Region& region);
+
+    Ports ports;
+    std::unique_ptr<Kernel> kernel;
+    Stamp entered, inputs_ready, left;
+    ort::Handle<ort::NodeComputeInfo, Subgraph> handle;
+  };
+
+  void configure();
+  std::vector<Region> choose_regions(const HostGraph& graph);
+  void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims);
+  void claim_for_failure(const HostGraph& graph, OrtEpGraphSupportInfo* claims);
+  void settle();
+  OrtNodeComputeInfo* compile(const OrtGraph* nodes, const OrtNode* fused_node, OrtNode** context_node);
+  void begin_run();
+  std::vector<int64_t> timings() const;
+
+  ort::Handle<ort::Ep, Provider> handle_;
+  const char* name_;
+  Stage stage_;
+  SessionSettings settings_;
+  std::map<std::string, std::string> given_options_;
+  Options options_;
+  Log log_;
+
+  std::exception_ptr failure_;
+  std::string rival_;  // A provider that ONNX Runtime asked first, and that took nodes.
+  std::deque<Subgraph> subgraphs_;
+  std::map<size_t, size_t> subgraph_of_node_;  // By ONNX Runtime's ids.
+  size_t node_count_ = 0;
+  bool configured_ = false;
+  std::atomic<bool> settled_ = false;
+  std::mutex settling_;
+  Stamp run_start_, run_end_;
+};
+
+std::unique_ptr<Provider> make_execution_provider(SessionSettings settings);
+std::unique_ptr<Provider> make_compilation_provider(SessionSettings settings);
+
+}  // namespace tidl

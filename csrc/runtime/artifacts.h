@@ -1,0 +1,49 @@
+// Reads the folder that tidl_ep/_compiler/artifacts.py writes. docs/artifacts.md describes it.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/buffer.h"
+
+namespace tidl {
+
+// A tensor's name, then the others that it may go by once ONNX Runtime has dropped Identity nodes.
+using Aliases = std::vector<std::string>;
+
+// Where a subgraph lies in a model, in the order of the network's inputs and outputs.
+struct Boundary {
+  std::vector<Aliases> inputs;
+  std::vector<Aliases> outputs;
+};
+
+struct StoredSubgraph {
+  Boundary boundary;
+  std::string hash;  // Of the nodes and weights within the boundary.
+  std::string path;
+  Buffer network;
+};
+
+struct Artifacts {
+  std::vector<StoredSubgraph> subgraphs;
+  std::string model_hash;  // Empty if the model was given as bytes.
+  std::vector<std::string> external_data;
+  std::string record;
+};
+
+// Throws Error unless the folder holds one whole compilation. Needs no write access.
+Artifacts read_artifacts(const std::string& folder);
+
+// Such as "3 of 5", if the latest compilation into the folder has not finished; otherwise empty.
+std::string unfinished_calibration(const std::string& folder);
+
+// Checksums as they are written in the text files.
+std::string hash_text(uint64_t checksum);
+// Empty if a file cannot be read. `external_data` is relative to the folder of the model.
+std::string hash_of_model(const std::string& path, const std::vector<std::string>& external_data);
+
+// Up to and including the last slash.
+inline std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+
+}  // namespace tidl
