@@ -116,11 +116,13 @@ void Transfer::choose_tiles() {
 
   column_axis_ = contiguous_axis(axes_, &Axis::target_stride);
   row_axis_ = contiguous_axis(axes_, &Axis::source_stride);
-  if (std::max(row_axis_, column_axis_) == axes_.size()) {
-    // A side without a contiguous axis gets one of a single element. A codec needs the other side's channels as well.
-    if (!conversion_) row_axis_ = column_axis_ = axes_.size();
-    axes_.push_back({1, 1, 1});
-  }
+  // A side without a contiguous axis gets one of a single element.
+  axes_.push_back({1, 1, 1});
+  const size_t single = axes_.size() - 1;
+  // Planes that are too thin or too small to transpose are copied element by element, along a longer axis.
+  const bool is_thin = std::max(row_axis_, column_axis_) == single;
+  const bool is_small = axes_[row_axis_].size * axes_[column_axis_].size < kEnoughRows;
+  if (!conversion_ && row_axis_ != column_axis_ && (is_thin || is_small)) row_axis_ = column_axis_ = single;
   transposes_ = row_axis_ != column_axis_;
   if (!transposes_) {
     // The innermost other axis that is long enough to pay for a call, or else the longest.
