@@ -9,6 +9,7 @@ from support.lowering import assert_close, assert_lowers, assert_refused, kinds,
 from support.onnx_graphs import GraphBuilder, run_on_cpu
 
 from tidl_ep._compiler.engine import Executable
+from tidl_ep._compiler.ops import _sizes
 from tidl_ep._compiler.quantize import Settings, quantize
 
 SHAPE = (2, 4, 6, 3)
@@ -187,6 +188,17 @@ def test_channel_shuffle_is_one_gather(dynamic):
     parts = g.op("Transpose", g.op("Reshape", x, g.op("Concat", n, [2, 12], h, w, axis=0)), perm=[0, 2, 1, 3, 4])
     y = g.op("Reshape", parts, g.op("Concat", n, [-1], h, w, axis=0))
     assert kinds(assert_lowers(g.model(g.op("Transpose", y, perm=[0, 2, 3, 1])), g.feeds())) == ["gather"]
+
+
+def test_each_size_in_a_chain_of_reshapes_is_followed_once(monkeypatch):
+    followed, follow = [], _sizes._follow
+    monkeypatch.setattr(_sizes, "_follow", lambda *arguments: followed.append(arguments[1]) or follow(*arguments))
+    g = GraphBuilder()
+    x = g.input(SHAPE, declared=list("nchw"))
+    for _ in range(4):
+        x = g.op("Reshape", x, g.op("Concat", *(size(g, x, axis) for axis in (0, 1, 3, 2)), axis=0))
+    assert_lowers(g.model(x), g.feeds())
+    assert len(followed) == len(set(map(id, followed))) > 0
 
 
 def test_tensors_made_from_shapes():

@@ -93,7 +93,8 @@ Transfer::Transfer(Box box, const Conversion& conversion, const Kernels& kernels
   choose_tiles();
 }
 
-// A run of 2, 4 or 8 bytes is one element, which lets vectors transpose it: depth to space with one channel, for example.
+// A run of 2, 4 or 8 bytes is one element, which lets vectors transpose it: depth to space with one channel, for
+// example.
 void Transfer::widen_elements() {
   if (axes_.size() < 3) return;
   const Axis run = axes_.back();

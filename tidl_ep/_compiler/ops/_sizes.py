@@ -6,6 +6,7 @@ keeps the 12 static, and shows that the first entry is an axis of a certain tens
 
 from dataclasses import dataclass
 from math import prod
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -25,6 +26,9 @@ class Axis:
 
 
 Entry = int | Axis | None
+
+# Each size of a reshape leads back to all sizes of the one before, so the paths multiply unless they are remembered.
+_followed: WeakKeyDictionary[Tensor, list[Entry]] = WeakKeyDictionary()
 
 
 def producer_of(builder: Builder, tensor: Tensor) -> Layer | None:
@@ -48,9 +52,11 @@ def entries_of(builder: Builder, tensor: Tensor, depth: int = _MAX_DEPTH) -> lis
         return None
     if tensor.constant is not None:
         return [int(entry) for entry in tensor.constant.flat]
-    layer = producer_of(builder, tensor)
-    entries = _follow(builder, layer, depth - 1) if layer and depth and tensor.dtype == INDEX else None
-    return entries if entries is not None and len(entries) == prod(known) else [None] * prod(known)
+    if tensor not in _followed:
+        layer = producer_of(builder, tensor)
+        entries = _follow(builder, layer, depth - 1) if layer and depth and tensor.dtype == INDEX else None
+        _followed[tensor] = entries if entries is not None and len(entries) == prod(known) else [None] * prod(known)
+    return _followed[tensor]
 
 
 def _follow(builder: Builder, layer: Layer, depth: int) -> list[Entry] | None:
