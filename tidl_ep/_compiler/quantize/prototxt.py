@@ -99,7 +99,7 @@ class RangeFile:
         if not values.min <= values.max:
             raise self._error(f"the min of {tensor.name!r} is not at or below its max")
         scales, zero_points = np.array(values.scale), np.array(values.zero_point)
-        if len(scales) == len(zero_points) == tensor.channels and np.all(np.isfinite(scales) & (scales > 0)):
+        if len(scales) == len(zero_points) == tensor.channels and np.all((scales > 1 / UNSET) & (scales < UNSET)):
             dtype = WIDE if values.element_type == ELEMENT_TYPES["int16"] else np.dtype(np.uint8)
             span = range_of(Quantization(dtype, 1 / scales, zero_points))
             if np.allclose([span.low.min(), span.high.max()], [values.min, values.max], rtol=1e-6, atol=0):

@@ -1,0 +1,158 @@
+"""Fuzzes the readers of text files with Atheris; see scripts/fuzz_python.sh.
+
+A reader may refuse its input with its own error. Any other exception, a numeric warning or a hang is a finding.
+"""
+
+import logging
+import math
+import os
+import re
+import sys
+import tempfile
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+import numpy as np
+import onnx
+from PIL import Image
+
+with atheris.instrument_imports(include=["tidl_ep._importers", "tidl_ep._compiler.quantize.prototxt"]):
+    from support.caffe_models import NETWORKS, CaffeNet
+    from support.onnx_graphs import GraphBuilder
+
+    from tidl_ep._compiler import ir
+    from tidl_ep._compiler.quantize.prototxt import RangeFile
+    from tidl_ep._importers import config
+    from tidl_ep._importers.caffe.convert import convert_caffe
+    from tidl_ep._importers.files import Error
+    from tidl_ep._importers.inputs import model_inputs
+    from tidl_ep._importers.prepare import prepare
+
+SUBJECT = Path("subject")
+NUMBERS = [b"0", b"1", b"2", b"3", b"4", b"6", b"-1", b"-2", b"256", b"16384", b"16777216", b"0.5", b"1e-40", b"1e29"]
+NUMBERS += [b"3e38", b"-3e38", b"1e300", b"1e-320", b"inf", b"nan", b"1 1", b"1 2 3"]
+
+
+def import_config():
+    g = GraphBuilder()
+    onnx.save(g.model(g.op("Relu", g.conv(g.input([1, 3, 8, 8]), 3, 4, name="c"), name="r")), "m.onnx")
+    Image.new("RGB", (9, 7)).save("a.png")
+    Path("list.txt").write_text("a.png 1\na.png\n")
+    Path("raw.bin").write_bytes(bytes(768))
+    files = 'inputNetFile = "m.onnx"\noutputNetFile = net.bin # comment\noutputParamsFile = io_\n'
+    data = "inData = list.txt", "inData = raw.bin\ninFileFormat = 1", "inFileFormat = 4", "sampleInData = a.png"
+    seeds = [f"{files}{source}\n{key} = 1\n" for source in data for key in config.KEYS]
+    seeds.append(
+        f"{files}{data[0]}\ninDataNamesList = x0\noutDataNamesList = c:0,r:0\ninDataNorm = 1\ninMean = 1 2 3\n"
+    )
+
+    def read(content):
+        if re.search(rb"(?<![A-Za-z0-9])[/\\]|\.\.", content.replace(b"\0", b"")):
+            return  # stay in the scratch folder
+        with suppress(Error):
+            prepared = prepare(config.read_config(SUBJECT, {"modelType": "onnx"}))
+            shapes = [target.shape or () for target in model_inputs(prepared.model)]
+            if all(math.prod(filter(None, shape)) < 1e5 for shape in [*shapes, prepared.images.resize_to or ()]):
+                prepared.frames[0].load()
+
+    return seeds, read
+
+
+def caffe():
+    seeds, every = [], CaffeNet()
+    for build in NETWORKS.values():
+        start = len(every.text)
+        build(every)
+        seeds.append(f'input: "data"\ninput_dim: [1, 4, 11, 14]\n{every.text[start:]}')
+    first = 'layer {\nname: "in" type: "Input" top: "data"\ninput_param { shape { dim: 1 dim: 4 dim: 5 dim: 5 } }\n}\n'
+    for rest in (
+        '"ArgMax" argmax_param { axis: 1 top_k: 1 }',
+        '"Axpy" bottom: "data" bottom: "data"',
+        '"Bias" bottom: "data" bias_param { axis: 0 num_axes: -1 }',
+        '"Clip" clip_param { min: 0 max: 1 } include { phase: TEST } exclude { stage: "a" }',
+        '"Reshape" reshape_param { axis: 1 num_axes: 2 shape { dim: -1 } }',
+        '"Flatten" flatten_param { axis: 1 end_axis: 2 }',
+    ):
+        seeds.append(f'{first}layers {{ name: "a" bottom: "data" top: "a" type: {rest} }}\n')
+    every.blobs = {name: blobs for name, blobs in every.blobs.items() if blobs}
+    _, weights = every.save(Path())
+
+    def read(_):
+        with suppress(Error):
+            onnx.checker.check_model(convert_caffe(SUBJECT, weights))
+
+    return seeds, read
+
+
+def ranges():
+    tensors = [ir.Tensor(name, (1, 2)) for name in "ab"]
+    graph = ir.Graph([], tensors, [ir.Layer("conv", "layer", [], tensors)])
+    formats = (
+        ir.Quantization(np.dtype("uint8"), np.float32([0.5, 0.25]), np.int32([3, 0])),
+        ir.Quantization(np.dtype("int16"), np.float32([0.125]), np.int32([0])),
+    )
+    RangeFile(SUBJECT).write(graph, dict(zip(tensors, formats, strict=True)), symmetric=False)
+
+    def read(_):
+        try:
+            stored = RangeFile(SUBJECT).read(tensors)
+        except ValueError as error:
+            assert "quant_params_proto_path" in str(error)
+            return
+        for span, _ in stored.values():
+            assert np.isfinite([span.low, span.high]).all() and (span.low <= 0).all() and (span.high >= 0).all()
+
+    return [SUBJECT.read_text()], read
+
+
+def mutator(seeds):
+    """Changes of bytes seldom keep a file readable, so most changes are to whole numbers and lines."""
+    lines = sorted({line for seed in seeds for line in seed.encode().splitlines(keepends=True)})
+
+    def mutate(content, limit, seed):
+        rng, own = np.random.default_rng(seed), content.splitlines(keepends=True)
+        numbers, kind = list(re.finditer(rb"(?<=[ \[])-?\d[\d.e-]*", content)), rng.integers(3)
+        if kind == 0 and numbers:
+            start, end = numbers[rng.integers(len(numbers))].span()
+            return (content[:start] + NUMBERS[rng.integers(len(NUMBERS))] + content[end:])[:limit]
+        if kind == 1:
+            own.insert(rng.integers(len(own) + 1), lines[rng.integers(len(lines))])
+            return b"".join(own)[:limit]
+        return atheris.Mutate(content, limit)
+
+    return mutate
+
+
+def main():
+    targets = {target.__name__: target for target in (import_config, caffe, ranges)}
+    if len(sys.argv) < 2 or sys.argv[1] not in targets:
+        sys.exit(f"name a fuzzer: {', '.join(targets)}")
+    folder = Path("build/fuzz", sys.argv[1]).resolve()
+    corpus = folder / "corpus"
+    corpus.mkdir(parents=True, exist_ok=True)
+    os.chdir(tempfile.mkdtemp(dir=folder))
+    seeds, read = targets[sys.argv[1]]()
+    for index, seed in enumerate(seeds):
+        (corpus / f"seed{index}").write_text(seed)
+    logging.disable()
+    warnings.simplefilter("error", RuntimeWarning)
+
+    def test_one(content):
+        SUBJECT.write_bytes(content)
+        read(content)
+
+    flags = [
+        "-max_total_time=600",
+        "-max_len=4096",
+        "-timeout=20",
+        "-print_final_stats=1",
+        f"-artifact_prefix={folder}/",
+    ]
+    atheris.Setup([sys.argv[0], *flags, *sys.argv[2:], str(corpus)], test_one, custom_mutator=mutator(seeds))
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
