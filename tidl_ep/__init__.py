@@ -3,10 +3,28 @@
 Importing the package registers TIDLCompilationProvider and TIDLExecutionProvider.
 """
 
+import typing as _typing
+
 from . import _bridge, _plugin
 
-__all__ = ["__version__", "get_ep_name", "get_ep_names", "get_library_path"]
+if _typing.TYPE_CHECKING:
+    from ._tools.api import *  # noqa: F403
+
 __version__ = _bridge.VERSION
+_TOOLS = (
+    *("check", "compile", "run", "compare", "bench", "inspect", "import_config", "write_report"),
+    *(
+        "Preprocessing",
+        "Runtime",
+        "Error",
+        "Placement",
+        "Compilation",
+        "Comparison",
+        "Benchmark",
+        "Inspection",
+        "Import",
+    ),
+)
 
 
 def get_library_path() -> str:
@@ -21,6 +39,21 @@ def get_ep_name() -> str:
 
 def get_ep_names() -> list[str]:
     return [_plugin.EXECUTION_PROVIDER, _plugin.COMPILATION_PROVIDER]
+
+
+if not _typing.TYPE_CHECKING:  # for a type checker, __getattr__ would make any misspelt name valid
+    __all__ = ["__version__", "get_ep_name", "get_ep_names", "get_library_path", *_TOOLS]
+
+    def __getattr__(name: str) -> object:
+        """The tools need packages that inference does not, so they are loaded when first used."""
+        if name not in _TOOLS:
+            raise AttributeError(f"module 'tidl_ep' has no attribute '{name}'")
+        from ._tools import api
+
+        return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_TOOLS]
 
 
 _plugin.register()

@@ -92,6 +92,11 @@ def test_a_bad_value_names_its_line(line, message):
         prepare(read(CURRENT + line))
 
 
+def test_an_empty_file_is_called_so():
+    with pytest.raises(Error, match="has no settings"):
+        read("# nothing\n")
+
+
 def test_calibration_data_must_be_named():
     with pytest.raises(Error, match="inData: a file must be named"):
         read(FILES)

@@ -1,4 +1,4 @@
-"""The text files of tempDir, in the forms that users' parsers know from TI's tools."""
+"""The files of tempDir. The text files have the forms that users' parsers know from TI's tools."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,6 +8,7 @@ import numpy as np
 from .artifacts import TEMP_DIR, Artifacts, network_name
 from .engine import Executable
 from .ir import Graph, Shape, Tensor
+from .pictures import network_picture, placement_picture
 from .record import NodePlace, data_ids
 
 _NET_LOG_COLUMNS = "Num|TIDL Layer Name|Out Data Name|Group|#Ins|#Outs|Inbuf Ids|Outbuf Id|In NCHW|Out NCHW|MACS"
@@ -16,9 +17,11 @@ _NET_LOG_COLUMNS = "Num|TIDL Layer Name|Out Data Name|Group|#Ins|#Outs|Inbuf Ids
 def temp_files(artifacts: Artifacts, frames: Sequence[Sequence[np.ndarray] | None]) -> dict[str, bytes]:
     """`frames` has one frame for each subgraph, which settles its sizes, or None if calibration never reached it."""
     texts = {"graphvizInfo.txt": _placement(artifacts.record.nodes)}
+    texts["runtimes_visualization.svg"] = placement_picture(artifacts.record.nodes)
     for index, (graph, frame) in enumerate(zip(artifacts.subgraphs, frames, strict=True)):
         texts[f"{network_name(index)}.layer_info.txt"] = _layer_info(graph)
         texts[f"{network_name(index)}_netLog.txt"] = _net_log(graph, frame)
+        texts[f"{network_name(index)}.svg"] = network_picture(graph)
     return {f"{TEMP_DIR}/{name}": text.encode(errors="replace") for name, text in texts.items()}
 
 

@@ -1,10 +1,10 @@
 """The pictures of a compilation: where each ONNX node runs, and a subgraph's layers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from .._drawing.svg import GREY, WHITE, Box, colour, draw
 from .ir import Graph, Layer, Tensor
-from .record import NodePlace
+from .record import NodePlace, data_ids
 
 _FILLS = {"uint8": colour(0), "int16": colour(2)}
 
@@ -26,21 +26,22 @@ def placement_picture(nodes: Sequence[NodePlace]) -> str:
     return draw(boxes)
 
 
-def network_picture(graph: Graph, data_ids: Mapping[Tensor, int]) -> str:
+def network_picture(graph: Graph) -> str:
     """Tensors are labelled with the ids that name their traces. 8-bit outputs are blue, and 16-bit ones yellow."""
+    ids = data_ids(graph)
 
     def describe(tensor: Tensor) -> str:
         sizes = "x".join("?" if size is None else str(size) for size in tensor.shape)
-        return f"data {data_ids[tensor]}: {tensor.name} ({stored_type(tensor)} {sizes})"
+        return f"data {ids[tensor]}: {tensor.name} ({stored_type(tensor)} {sizes})"
 
-    boxes = [Box(f"{data_ids[tensor]} input", tensor.name, WHITE, [describe(tensor)]) for tensor in graph.inputs]
+    boxes = [Box(f"{ids[tensor]} input", tensor.name, WHITE, [describe(tensor)]) for tensor in graph.inputs]
     writers = {tensor: index for index, tensor in enumerate(graph.inputs)}
     for layer in graph.layers:
         output = layer.outputs[0]
         details = [f"{layer.kind}: {', '.join(layer.nodes)}", *map(describe, layer.outputs)]
         sources = [writers[tensor] for tensor in layer.reads if tensor in writers]
         writers.update(dict.fromkeys(layer.outputs, len(boxes)))
-        boxes.append(Box(f"{data_ids[output]} {layer.kind}", output.name, _fill(layer), details, sources))
+        boxes.append(Box(f"{ids[output]} {layer.kind}", output.name, _fill(layer), details, sources))
     return draw(boxes)
 
 

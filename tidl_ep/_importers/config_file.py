@@ -37,6 +37,8 @@ class ConfigFile:
                 if earlier and earlier.value != entry.value:
                     log.warning("%s: %s is set again, and this value counts", entry.origin, entry.key)
                 self._entries[entry.key.lower()] = entry
+        if not self._entries and not overrides:
+            raise Error(f"{path} has no settings")
         for key, value in overrides.items():
             self._entries[key.lower()] = _Entry(key, str(value).strip().strip('"'), "the command line")
 

@@ -42,9 +42,10 @@ def find_file(name: str, listed_in: Path) -> Path | None:
     return None
 
 
-def read_onnx(path: Path) -> onnx.ModelProto:
+def read_onnx(path: Path, weights: bool = True) -> onnx.ModelProto:
+    """`weights` is whether to read those that lie in files of their own."""
     try:
-        model = onnx.load(path, format="protobuf")
+        model = onnx.load(path, format="protobuf", load_external_data=weights)
     except OSError as error:
         raise Error(f"cannot read the model {path}: {error.strerror}") from error
     except DecodeError:

@@ -77,6 +77,8 @@ def picture_frames(pictures: Sequence[Picture], inputs: Sequence[Input], rules: 
     if not inputs or any(len(picture.paths) != len(inputs) for picture in pictures):
         raise Error(f"the model has {len(inputs)} inputs; give .npz files, or a list with an image for each on a line")
     size = image_axes(inputs[0])[0]
+    for target in inputs:
+        _limit_size(target, image_axes(target))
 
     def load(batch: Sequence[Picture]) -> Feed:
         full = [*batch, *[batch[-1]] * (size - len(batch))]
@@ -150,9 +152,13 @@ def static_shape(target: Input) -> tuple[int, ...]:
     if target.shape is None or None in target.shape[1:]:
         raise Error(f"{target} has sizes that the model leaves open; give data, or sizes, that settle them")
     shape = tuple(size or 1 for size in target.shape)
-    if math.prod(shape) * target.dtype.itemsize >= 1 << 31:
-        raise Error(f"{target} is larger than 2 GB")
+    _limit_size(target, shape)
     return shape
+
+
+def _limit_size(target: Input, sizes: Iterable[int | None]) -> None:
+    if math.prod(filter(None, sizes)) * max(target.dtype.itemsize, 4) >= 1 << 30:
+        raise Error(f"{target} is too large: a frame must be under 1 GB in float")
 
 
 def _usable_files(folder: Path) -> list[Path]:

@@ -1,0 +1,52 @@
+"""What users may rely on. Taking anything from these lists breaks them."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import typer
+
+import tidl_ep
+from tidl_ep._tools.cli import app
+
+TOOLS = "check compile run compare bench inspect import_config write_report"
+TYPES = "Preprocessing Runtime Error Placement Compilation Comparison Benchmark Inspection Import"
+PLUGIN = "get_library_path get_ep_name get_ep_names"
+
+IMAGES = "--data --mean --scale --bgr --resize --resize-to --size"
+SESSION = "--threads --custom-ops --json"
+FLAGS = {
+    "check": "--strict --option --custom-ops --html --json",
+    "compile": f"-o --output --bits --option --frames {IMAGES} {SESSION}",
+    "run": f"-o --output --top --overlay --option --frames {IMAGES} {SESSION}",
+    "compare": f"--target-db --no-advice --frames --html {IMAGES} {SESSION}",
+    "bench": f"--runs {IMAGES} {SESSION}",
+    "inspect": "--shape --html --json",
+    "import": SESSION,
+}
+MANUAL = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+
+
+def test_python_names():
+    names = set(f"{TOOLS} {TYPES} {PLUGIN}".split())
+    assert {name for name in dir(tidl_ep) if not name.startswith("_")} == names
+    assert set(tidl_ep.__all__) == names | {"__version__"}
+    assert all(callable(getattr(tidl_ep, name)) for name in names)
+    assert [name for name in f"{TOOLS} {TYPES}".split() if f"`{name}" not in MANUAL] == []
+
+
+def test_command_line_flags(tidl):
+    actual = {
+        name: {flag for parameter in command.params for flag in parameter.opts if flag.startswith("-")}
+        for name, command in typer.main.get_command(app).commands.items()
+    }
+    assert actual == {name: set(flags.split()) for name, flags in FLAGS.items()}
+    assert [flag for flags in actual.values() for flag in flags if f"`{flag}" not in MANUAL] == []
+    assert tidl("--version") == f"tidl-ep {tidl_ep.__version__}\n"
+
+
+def test_importing_the_package_loads_no_tools():
+    code = (
+        "import sys, tidl_ep; print(*{'onnx', 'typer', 'rich', 'PIL', 'jinja2', 'tidl_ep._tools'} & set(sys.modules))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"

@@ -1,0 +1,106 @@
+"""The arguments that several commands share, and their conversion to the API's values."""
+
+import re
+from collections.abc import Sequence
+from enum import StrEnum
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .._importers.files import Error
+from .._importers.images import Preprocessing, Size
+
+_IMAGES = "Images"
+
+
+class ResizeRule(StrEnum):
+    stretch = "stretch"
+    crop = "crop"
+    pad = "pad"
+
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX model.")]
+Artifacts = Annotated[Path, Argument(metavar="DIR", help="An artifacts folder.")]
+Data = Annotated[
+    list[Path] | None,
+    Option("--data", metavar="PATH", help="A folder, a list of images, an image, or an .npy or .npz file. Repeatable."),
+]
+Options = Annotated[list[str] | None, Option("--option", metavar="KEY=VALUE", help="A provider option. Repeatable.")]
+Threads = Annotated[int, Option(min=0, max=1024, metavar="N", help="0 is one for each core.")]
+CustomOps = Annotated[
+    list[Path] | None, Option("--custom-ops", metavar="LIBRARY", help="A library of custom operators. Repeatable.")
+]
+Json = Annotated[bool, Option("--json", help="Print the same facts as JSON.")]
+Html = Annotated[Path | None, Option(metavar="FILE", help="Also write a report, as one HTML page.")]
+
+Mean = Annotated[str, Option(metavar="M[,M,M]", help="Subtracted from pixels of 0 to 255.", rich_help_panel=_IMAGES)]
+Scale = Annotated[
+    str, Option(metavar="S[,S,S]", help="Multiplied after that. It may be a fraction: 1/255.", rich_help_panel=_IMAGES)
+]
+Bgr = Annotated[bool, Option("--bgr", help="The model takes blue first.", rich_help_panel=_IMAGES)]
+Resize = Annotated[ResizeRule, Option(help="How an image gets the model's shape.", rich_help_panel=_IMAGES)]
+ResizeTo = Annotated[
+    str | None, Option(metavar="WxH", help="Resize to this, then take the centre.", rich_help_panel=_IMAGES)
+]
+InputSize = Annotated[
+    str | None, Option(metavar="WxH", help="The size, if the model leaves it open.", rich_help_panel=_IMAGES)
+]
+
+
+def preprocessing(
+    mean: str, scale: str, bgr: bool, resize: ResizeRule, resize_to: str | None, size: str | None
+) -> Preprocessing:
+    sizes = _size("--resize-to", resize_to), _size("--size", size)
+    return Preprocessing(_numbers("--mean", mean), _numbers("--scale", scale), bgr, resize.value, *sizes)
+
+
+def pairs(flag: str, texts: Sequence[str] | None) -> dict[str, str]:
+    """Of a key that is given twice, the last value counts."""
+    for text in texts or ():
+        if "=" not in text:
+            raise Error(f"{flag} takes KEY=VALUE, but got '{text}'")
+    return {key.strip(): value for key, _, value in (text.partition("=") for text in texts or ())}
+
+
+def shapes(texts: Sequence[str] | None) -> dict[str, list[int]]:
+    result = {}
+    for name, _, sizes in (text.rpartition("=") for text in texts or ()):
+        if not name or not re.fullmatch(r"\d{1,9}([x,]\d{1,9})*", sizes):
+            raise Error(f"--shape takes a name and sizes, such as image=1x3x480x640, but got '{name}={sizes}'")
+        result[name] = [int(size) for size in re.split("[x,]", sizes)]
+    return result
+
+
+def overrides(words: Sequence[str]) -> dict[str, str]:
+    """TI's `--key value`, where a value may be several words; `--key=value` works too."""
+    values: dict[str, list[str]] = {}
+    for word in words:
+        if word.startswith("--"):
+            key, equals, value = word[2:].partition("=")
+            current = values[key] = [value] if equals else []
+        elif not values:
+            raise Error(f"expected --key value after the configuration, but got '{word}'")
+        else:
+            current.append(word)
+    if bare := [key for key, value in values.items() if not value]:
+        raise Error(f"--{bare[0]} needs a value")
+    return {key: " ".join(value) for key, value in values.items()}
+
+
+def _numbers(flag: str, text: str) -> tuple[float, ...]:
+    try:
+        quotients = (word.partition("/") for word in text.replace(",", " ").split())
+        return tuple(float(Fraction(float(above) / float(below or 1))) for above, _, below in quotients)
+    except (ValueError, ArithmeticError):
+        raise Error(f"{flag} takes finite numbers or fractions, separated by commas, but got '{text}'") from None
+
+
+def _size(flag: str, text: str | None) -> Size | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,9})(?:[xX,](\d{1,9}))?", text)
+    if not match:
+        raise Error(f"{flag} takes a width and a height, such as 640x480, but got '{text}'")
+    return int(match[1]), int(match[2] or match[1])

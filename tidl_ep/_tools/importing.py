@@ -1,0 +1,117 @@
+"""Carries out one of TI's import configurations."""
+
+import logging
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .._compiler.artifacts import TEMP_DIR, network_name
+from .._importers.config import Config, read_config
+from .._importers.files import Error
+from .._importers.inputs import model_inputs
+from .._importers.prepare import Prepared, prepare
+from .output_files import refuse_overwriting, write_file
+from .placement import Placement
+from .postprocess import Classes, top_classes, write_boxes, write_overlays
+from .sessions import FilePath, Runtime, canonical_options, offloaded_session
+from .workflow import compile_frames, run_frames
+
+log = logging.getLogger(__name__)
+
+_CLASSES, _BOXES, _MASK = 1, 2, 3
+
+
+@dataclass(frozen=True)
+class Import:
+    model: Path  # the prepared ONNX model
+    artifacts: Path
+    inputs: list[str]
+    frames: int
+    files: list[Path]  # everything else that was written
+    traces: Path | None
+    classes: list[Classes]
+    run_command: str
+    placement: Placement
+
+
+def import_config(
+    config: FilePath, overrides: Mapping[str, object] | None = None, *, runtime: Runtime = Runtime()
+) -> Import:
+    """Prepare the model, compile it, and run it on the calibration frames. `overrides` replace the file's keys."""
+    job = read_config(Path(config), overrides)
+    try:
+        options = canonical_options(job.options)
+    except Error as error:
+        raise Error(f"{job.file.path}: {error}") from error
+    network = job.network_file
+    model = network.with_name(f"{network.stem}.prepared.onnx")
+    folder, statistics = Path(f"{model}.tidl"), network.with_name(f"{job.file.path.name}_stats_tool_out.bin")
+    copies = {
+        network: folder / network_name(0),
+        job.parameters_file: folder / "subgraph_0_tidl_io_1.bin",
+        Path(f"{network}.layer_info.txt"): folder / TEMP_DIR / f"{network_name(0)}.layer_info.txt",
+    }
+    if network.resolve() == job.parameters_file.resolve():
+        raise job.file.error("outputParamsFile", "it names the same file as outputNetFile")
+    for path in (model, statistics, *copies):
+        refuse_overwriting(path, (job.file.path, job.model, job.weights, job.data))
+
+    prepared = prepare(job)
+    frames = prepared.frames
+    for frame in frames:  # a damaged image must not cost the results of an earlier import
+        frame.load()
+    write_file(model, prepared.model.SerializeToString())
+    placement = compile_frames(model, frames, folder, options, runtime).placement
+    if placement.subgraphs == 0:
+        log.warning("nothing is offloaded, so %s and %s are not written", network, job.parameters_file)
+        copies = {}
+    elif placement.subgraphs > 1:
+        log.warning("%s is the first of %d subgraphs; %s holds them all", network, placement.subgraphs, folder)
+    for path, source in copies.items():
+        write_file(path, source.read_bytes())
+
+    results = [list(outputs.values()) for outputs in run_frames(model, folder, frames, {}, runtime)]
+    write_file(statistics, b"".join(np.asarray(array, "<f4").tobytes() for outputs in results for array in outputs))
+    classes, pictures = _post_process(job, prepared, results)
+    traces = network.parent / "trace" if job.trace_level else None
+    if traces:
+        session = offloaded_session(model, folder, runtime, debug_level=job.trace_level, trace_folder=traces)
+        session.run(frames[0].load())
+    inputs = [str(target) for target in model_inputs(prepared.model)]
+    files = [*copies, statistics, *pictures]
+    command = _run_command(job, prepared, model, folder)
+    return Import(model, folder, inputs, len(frames), files, traces, classes, command, placement)
+
+
+def _post_process(job: Config, prepared: Prepared, results: list[list[np.ndarray]]) -> tuple[list[Classes], list[Path]]:
+    classes: list[Classes] = []
+    pictures: list[Path] = []
+    target, chosen = model_inputs(prepared.model)[0], job.post_processed_output
+    try:
+        if job.post_processing and chosen >= len(results[0]):
+            raise Error(f"postProcDataId is {chosen}, but the model has {len(results[0])} output(s)")
+        for index, (frame, outputs) in enumerate(zip(prepared.frames, results, strict=True)):
+            prefix = job.network_file.with_name(f"{job.network_file.stem}_{index}")
+            if job.post_processing == _CLASSES:
+                classes += top_classes(frame, outputs[chosen], 5)
+            elif job.post_processing == _BOXES:
+                pictures += write_boxes(frame, outputs[chosen:], target, prepared.images, prefix)
+            elif job.post_processing == _MASK:
+                pictures += write_overlays(frame, outputs[chosen], target, prepared.images, prefix)
+    except Error as error:
+        job.file.note("postProcType", f"skipped: {error}")
+    return classes, pictures
+
+
+def _run_command(job: Config, prepared: Prepared, model: Path, folder: Path) -> str:
+    words, rule = ["tidl-ep", "run", str(model), str(folder)], prepared.images
+    if prepared.frames[0].pictures:
+        words += ["--data", str(job.data), *["--bgr"] * rule.bgr]
+        words += ["--resize", rule.resize] if rule.resize != "stretch" else []
+        words += ["--resize-to", "x".join(map(str, rule.resize_to))] if rule.resize_to else []
+    else:
+        words += ["--data", "INPUTS.npz"]
+    return shlex.join([*words, "-o", str(model.with_name("outputs.npz"))])

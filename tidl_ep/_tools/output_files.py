@@ -1,0 +1,57 @@
+"""Writes the tools' results, each whole or not at all."""
+
+import io
+import os
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from .._importers.files import Error
+
+
+def refuse_overwriting(path: Path | None, inputs: Iterable[Path | None]) -> None:
+    if path is None:
+        return
+    if path.is_dir():
+        raise Error(f"{path} is a folder; name a file to write")
+    if path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs):
+        raise Error(f"{path} is an input of this command; name another file to write")
+
+
+def write_file(path: Path, content: bytes) -> None:
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+            path.write_bytes(content)
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".tidl-ep-{os.getpid()}")
+        try:
+            partial.write_bytes(content)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from error
+
+
+def write_npz(path: Path, frames: Sequence[Mapping[str, np.ndarray]]) -> dict[str, tuple[int, ...]]:
+    """An array for each output, whose first axis counts frames; or `name/frame` where shapes vary."""
+    arrays = {}
+    for name in frames[0]:
+        results = [outputs[name] for outputs in frames]
+        if not isinstance(results[0], np.ndarray) or results[0].dtype == object:
+            raise Error(f"the output '{name}' is not a tensor of numbers, so an .npz file cannot hold it")
+        if len({result.shape for result in results}) == 1:
+            arrays[name] = np.stack(results)
+        else:
+            arrays |= {f"{name}/{index}": result for index, result in enumerate(results)}
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:  # numpy.savez would take some names for its own arguments
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+    write_file(path, buffer.getvalue())
+    return {name: array.shape for name, array in arrays.items()}

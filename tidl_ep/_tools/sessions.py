@@ -1,0 +1,93 @@
+"""Opens ONNX Runtime sessions for the tools, and words their failures."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import onnxruntime as ort
+from rich import progress
+from rich.console import Console
+
+from .. import _engine
+from .._compiler.artifacts import Artifacts, read_artifacts
+from .._importers.files import Error
+from .._importers.frames import Feed
+from .._plugin import EXECUTION_PROVIDER
+
+_CPU = "CPUExecutionProvider"
+
+FilePath = str | os.PathLike[str]
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """How sessions are set up: the threads (0 is one for each core), and libraries of custom operators to load."""
+
+    threads: int = 0
+    custom_op_libraries: Sequence[FilePath] = ()
+
+
+@contextmanager
+def plain_errors(subject: object = "") -> Iterator[None]:
+    """Turn the engine's and ONNX Runtime's exceptions, which share no base class, into ours."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, _engine.Error | RuntimeError) and "onnxruntime" not in type(error).__module__:
+            raise
+        message = re.sub(r"(?s)^\[ONNXRuntimeError\] : \d+ : \w+ : (.*Status Message: )?", "", str(error)).strip()
+        raise Error(f"{subject}: {message}" if subject else message) from error
+
+
+def session_options(runtime: Runtime) -> Any:
+    settings = ort.SessionOptions()
+    settings.intra_op_num_threads = runtime.threads
+    for library in runtime.custom_op_libraries:
+        with plain_errors():
+            settings.register_custom_ops_library(str(Path(library).resolve()))
+    return settings
+
+
+class Session:
+    def __init__(self, model: FilePath | bytes, settings: Any, provider: str = _CPU, /, **options: object) -> None:
+        providers = {provider: {key: str(value) for key, value in options.items()}, _CPU: {}}
+        source = model if isinstance(model, bytes) else os.fspath(model)
+        self._quiet = ort.RunOptions()
+        self._quiet.log_severity_level = 4  # an error is raised, so it need not be logged as well
+        with plain_errors():
+            self._session = ort.InferenceSession(source, settings, list(providers.items()), enable_fallback=False)
+        self.output_names: list[str] = [output.name for output in self._session.get_outputs()]
+
+    def run(self, feed: Feed, frame_name: str = "") -> dict[str, np.ndarray]:
+        with plain_errors(frame_name):
+            return dict(zip(self.output_names, self._session.run(None, feed, self._quiet), strict=True))
+
+
+def offloaded_session(model: FilePath, artifacts: FilePath, runtime: Runtime, /, **options: object) -> Session:
+    options["artifacts_folder"] = os.fspath(artifacts)
+    return Session(model, session_options(runtime), EXECUTION_PROVIDER, **options)
+
+
+def open_artifacts(folder: FilePath) -> Artifacts:
+    with plain_errors():
+        return read_artifacts(Path(folder))
+
+
+def with_progress(items: Sequence[Item], activity: str) -> Iterable[Item]:
+    """Shows a bar on a terminal, and nothing elsewhere."""
+    console = Console(stderr=True)
+    return progress.track(items, activity, console=console, transient=True) if console.is_terminal else items
+
+
+def canonical_options(options: Mapping[str, object] | None) -> dict[str, str]:
+    """The options as text, after checking them, so that a bad one is reported before any long work."""
+    texts = {key: str(value) for key, value in (options or {}).items()}
+    with plain_errors():
+        _engine.parse_options(texts)
+    return texts
