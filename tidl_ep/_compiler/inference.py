@@ -55,6 +55,8 @@ class Inference:
             elif not node.domain:
                 self._refine_shapes(node)
                 self._follow_contents(node, proto)
+        if node.op_type == "Loop":
+            self._keep_carried_ranks(node)
         for value in node.writes:
             if value.name in self._declared:
                 dtype, shape = declared_type(self._declared[value.name])
@@ -150,6 +152,14 @@ class Inference:
         for value in node.writes:
             if value.known_shape is None and node.op_type in _KEEP_RANK:
                 value.known_shape = (None,) * len(source)
+
+    @staticmethod
+    def _keep_carried_ranks(loop: Node) -> None:
+        """The result is the initial value if the body never runs, and else what the body declares."""
+        for first, last, result in zip(loop.inputs[2:], loop.attributes["body"].output[1:], loop.outputs, strict=False):
+            before, after = first and first.known_shape, declared_type(last)[1]
+            if result and before is not None and after is not None and len(before) == len(after):
+                result.known_shape = tuple(a if a == b else None for a, b in zip(before, after, strict=True))
 
     def _reshaped(self, source: list[int], target: list[int], allow_zero: bool) -> list[int]:
         copies = not allow_zero

@@ -106,6 +106,7 @@ class Graph:
     inputs: list[Tensor] = field(default_factory=list)
     outputs: list[Tensor] = field(default_factory=list)
     layers: list[Layer] = field(default_factory=list)  # in an order in which they can run
+    needs_headroom: bool = False  # its inputs may far exceed what calibration saw, which only 16 bits leave room for
 
     def tensors(self) -> Iterator[Tensor]:
         """Every tensor once, in the order of first use."""

@@ -15,6 +15,7 @@ def lower(group: Group) -> Graph:
         lower_node(builder, node)
     graph = builder.graph
     graph.inputs = inputs
+    graph.needs_headroom = any(value.after_branch and value.dtype == FLOAT for value in group.inputs)
     _credit_free_nodes(builder, group.nodes)
     graph.outputs = [_own_output(builder, value) for value in group.outputs]
     simplify(graph)

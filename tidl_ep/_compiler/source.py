@@ -29,6 +29,7 @@ class Value:
     constant: np.ndarray | None = None
     from_shapes: bool = False  # computed from tensors' shapes and constants alone
     exact: bool = False  # the engine holds the very values that ONNX defines, so operators that jump may read it
+    after_branch: bool = False  # it depends on an If that the data decides, so calibration may not have seen its range
     producer: "Node | None" = field(default=None, repr=False)
     consumers: list["Node"] = field(default_factory=list, repr=False)
     is_output: bool = False  # of the model

@@ -20,7 +20,7 @@ from .editor import sweep
 from .functions import fuse_activation, fuse_function, merge_chain, merge_functions, shorten_function
 from .hoisting import hoist_function
 from .matrix_views import fold_input_views, fold_output_view
-from .rearrangements import merge_reshapes, merge_transposes, transpose_before_pad
+from .rearrangements import merge_reshapes, merge_transposes, round_input_while_transposing, transpose_before_pad
 from .resampling import fold_pool_padding, transpose_before_resize
 from .statistics import absorb_centring, recognise_normalization, recognise_softmax
 from .trained_ranges import adopt_trained_ranges
@@ -30,7 +30,7 @@ _CONV_INPUTS = (fold_padding, fold_channel_order, fold_flatten, fold_space_to_de
 
 PASSES: list[Callable[[Graph], object]] = [
     remove_dead_layers,
-    sweep(*_TIDY, drop_repeat, transpose_before_pad),
+    sweep(*_TIDY, drop_repeat, transpose_before_pad, round_input_while_transposing),
     # Here every element-wise layer is still one ONNX node, and nothing is fused.
     sweep(recognise_normalization, recognise_softmax, absorb_centring),
     sweep(*_TIDY, fold_input_views, fold_output_view, fuse_attention),

@@ -10,7 +10,7 @@ from ..ir import Layer, Step, Tensor, constant
 from .editor import Editor, copy_of, substitute, unnamed, variables
 from .functions import FUSING_KINDS
 
-_MOVING = ("transpose", "reshape", "slice", "depth_to_space", "concat", "resize_nearest")
+_MOVING = ("transpose", "reshape", "slice", "gather", "depth_to_space", "space_to_depth", "concat", "resize_nearest")
 
 _Constants = dict[Tensor, np.ndarray]  # a function's constant operands, and the arrays that stand for them
 
@@ -33,7 +33,8 @@ def _hoist(editor: Editor, layer: Layer, tensor: Tensor, constants: _Constants) 
     producer = editor.producer(tensor)
     if not producer or not editor.is_private(tensor) or tensor.exact:
         return None
-    if producer.kind in FUSING_KINDS or producer.kind == "elementwise":
+    rounds_input = not layer.function and producer.kind == "transpose" and not editor.producer(producer.inputs[0])
+    if producer.kind in FUSING_KINDS or producer.kind == "elementwise" or (rounds_input and not tensor.pinned):
         operands: dict[Step | Tensor, Tensor] = {old: constant(array, old.name) for old, array in constants.items()}
         function = layer.function and substitute(layer.function, {**operands, variables(layer)[0]: tensor})
         result = unnamed(tensor, layer.name, pinned=layer.outputs[0].pinned)
@@ -83,5 +84,5 @@ def _before(mover: Layer, source: Tensor, start: int, array: np.ndarray, rank: i
 
 
 def _drops_most(mover: Layer) -> bool:
-    sizes = zip(mover.inputs[0].shape, mover.outputs[0].shape, strict=False)
-    return mover.kind == "slice" and math.prod(after / before for before, after in sizes if before and after) < 0.5
+    before, after = (math.prod(size or 1 for size in t.shape) for t in (mover.inputs[0], mover.outputs[0]))
+    return mover.kind in ("slice", "gather") and 2 * after < before

@@ -24,13 +24,6 @@ def merge_transposes(editor: Editor, layer: Layer) -> list[Layer] | None:
     moved = [axis for axis in order if source.shape[axis] != 1]
     if moved == sorted(moved) and not layer.outputs[0].pinned:
         return [_reshape(layer, source, [(0, axis) for axis in order])]
-    # Rounding on the way, as for the input of a QDQ model, saves a pass.
-    is_rounding = inner and inner.kind == "elementwise" and not inner.function and inner.inputs[0].dtype == source.dtype
-    if inner and is_rounding and source.pinned and source.pinned.scales.size == 1 and editor.is_private(source):
-        target = layer.outputs[0]
-        if not (target.pinned or target.exact or editor.is_output(target)):
-            target.pinned = source.pinned
-            return [replace(layer, inputs=inner.inputs)]
     return None
 
 
@@ -44,6 +37,20 @@ def transpose_before_pad(editor: Editor, layer: Layer) -> list[Layer] | None:
     moved = unnamed(source, "transposed", shape=permuted(source.shape, order), constant=None, pinned=None)
     inputs = [moved, constant(amounts.reshape(2, -1)[:, order].ravel()), *pad.inputs[2:]]
     return [replace(layer, inputs=[source], outputs=[moved]), replace(pad, inputs=inputs, outputs=[target])]
+
+
+def round_input_while_transposing(editor: Editor, layer: Layer) -> list[Layer] | None:
+    """The input of a QDQ model has no layer before it that could do the rounding."""
+    rounding = editor.producer(layer.inputs[0]) if layer.kind == "transpose" else None
+    if not rounding or rounding.kind != "elementwise" or rounding.function or editor.producer(rounding.inputs[0]):
+        return None
+    (source,), (target,) = layer.inputs, layer.outputs
+    if not (source.pinned and source.pinned.scales.size == 1 and editor.is_private(source)):
+        return None
+    if target.pinned or target.exact or editor.is_output(target):
+        return None
+    target.pinned = source.pinned
+    return [replace(layer, inputs=rounding.inputs)]
 
 
 def merge_reshapes(editor: Editor, layer: Layer) -> list[Layer] | None:

@@ -1,5 +1,7 @@
 """Post-training quantization: from a float graph and calibration frames to a fixed-point graph."""
 
+from dataclasses import replace
+
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -26,6 +28,7 @@ __all__ = ["Progress", "Settings", "check_names", "quantize"]
 @threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
 def quantize(graph: Graph, frames: list[Frame], settings: Settings, progress: Progress = lambda *_: None) -> Graph:
     """The graph is left as it is. Its inputs and outputs keep their types in the result."""
+    settings = _adapted(settings, graph)
     graph = copy_graph(graph)
     statistics = collect_statistics(graph, frames, progress)
     routes = trace_routes(graph, max(frames, key=lambda frame: sum(array.size for array in frame)))
@@ -47,3 +50,10 @@ def quantize(graph: Graph, frames: list[Frame], settings: Settings, progress: Pr
     if settings.range_file:
         settings.range_file.write(graph, {t: formats[t] for t in rounded if t in formats}, settings.symmetric)
     return result
+
+
+def _adapted(settings: Settings, graph: Graph) -> Settings:
+    if any(tensor.trained_range for tensor in graph.tensors()):
+        # The weights were trained for nearest rounding, and the frames need not be representative.
+        settings = replace(settings, compensate_rounding=False, correct_bias=False)
+    return replace(settings, bits=16) if graph.needs_headroom else settings
