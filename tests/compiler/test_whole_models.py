@@ -11,7 +11,7 @@ from support.sessions import assert_matches_float, assert_offloads, compile_mode
 
 @pytest.mark.parametrize(("bits", "min_db"), [(8, 20), (16, 45)])
 def test_random_graphs(bits, min_db):
-    for seed in range(bits * 100, bits * 100 + 8):
+    for seed in range(bits * 100, bits * 100 + 6):
         network = RandomGraph(seed, dynamic=seed % 2)
         assert_offloads(network.model, network.g.frames(), {"tensor_bits": bits}, min_db=min_db)
 

@@ -37,7 +37,7 @@ PASSES: list[Callable[[Graph], object]] = [
     sweep(*_TIDY, drop_repeat, fold_pool_padding, transpose_before_resize),
     sweep(merge_chain, convolve_before_upsampling),
     sweep(*_TIDY, shorten_function),
-    sweep(*_TIDY, merge_chain, shorten_function, fuse_activation, hoist_function, fold_affine_after, *_CONV_INPUTS),
+    sweep(*_TIDY, merge_chain, shorten_function, hoist_function, fuse_activation, fold_affine_after, *_CONV_INPUTS),
     sweep(fold_input_views),
     sweep(merge_functions),
     sweep(*_TIDY, shorten_function, fuse_function, fold_affine_after, fold_affine_before),

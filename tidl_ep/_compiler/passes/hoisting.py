@@ -19,7 +19,8 @@ def hoist_function(editor: Editor, layer: Layer) -> list[Layer] | None:
     operands, target = variables(layer), layer.outputs[0]
     if layer.kind != "elementwise" or len(operands) != 1 or operands[0].shape != target.shape or target.exact:
         return None
-    if not editor.private_producer(operands[0], *_MOVING) or (target.pinned and target.pinned.scales.size > 1):
+    mover = editor.private_producer(operands[0], *_MOVING)
+    if not mover or mover.function or (target.pinned and target.pinned.scales.size > 1):
         return None
     if not layer.function and not target.pinned:
         return None
@@ -34,7 +35,8 @@ def _hoist(editor: Editor, layer: Layer, tensor: Tensor, constants: _Constants) 
     if not producer or not editor.is_private(tensor) or tensor.exact:
         return None
     rounds_input = not layer.function and producer.kind == "transpose" and not editor.producer(producer.inputs[0])
-    if producer.kind in FUSING_KINDS or producer.kind == "elementwise" or (rounds_input and not tensor.pinned):
+    computes = producer.function or producer.kind == "elementwise" or producer.kind in FUSING_KINDS - {*_MOVING}
+    if computes or (rounds_input and not tensor.pinned):
         operands: dict[Step | Tensor, Tensor] = {old: constant(array, old.name) for old, array in constants.items()}
         function = layer.function and substitute(layer.function, {**operands, variables(layer)[0]: tensor})
         result = unnamed(tensor, layer.name, pinned=layer.outputs[0].pinned)

@@ -1,0 +1,14 @@
+import runpy
+from pathlib import Path
+
+from tidl_ep._compiler.ops import LOWERINGS
+
+
+def test_every_lowering_states_its_limits():
+    assert [op_type for (_, op_type), lowering in LOWERINGS.items() if not lowering.__doc__] == []
+
+
+def test_the_page_is_current():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "document_operators.py"))
+    page = script["PAGE"].read_text()
+    assert script["table"]() + "\n" in page, "run scripts/document_operators.py"
