@@ -135,10 +135,10 @@ OrtNode* make_context_node(size_t subgraph, std::span<const std::byte> network, 
     if (!ports.is_wanted(i)) output_names[i] = "tidl_" + name + "_unused_" + std::to_string(i);
   }
   const std::vector<Text> inputs = pointers_to(ports.input_names()), outputs = pointers_to(output_names);
-  const std::string node_name = settings.entry("ep.context_node_name_prefix") + "tidl_" + name;
   std::vector<OrtOpAttr*> handles = attributes.release();
-  return CreateNode.get("EPContext", "com.microsoft", node_name.c_str(), inputs.data(), inputs.size(), outputs.data(),
-                        outputs.size(), handles.data(), handles.size());
+  // ONNX Runtime pairs it with the fused node by name.
+  return CreateNode.get("EPContext", "com.microsoft", ports.node_name().c_str(), inputs.data(), inputs.size(),
+                        outputs.data(), outputs.size(), handles.data(), handles.size());
 }
 
 }  // namespace tidl

@@ -9,7 +9,7 @@ namespace tidl {
 class Log {
  public:
   Log() = default;
-  // `severity` is the session's. Scripts for TI's tools ask for errors only, so warnings are shown then too.
+  // `severity` is ONNX Runtime's. Scripts for TI's tools ask for errors only, so warnings are shown then too.
   Log(int severity, bool debugging, std::string path);
 
   void note(std::string_view text) const;

@@ -1,5 +1,6 @@
 #include "provider/ports.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "base/error.h"
@@ -9,6 +10,9 @@ namespace tidl {
 namespace {
 
 using namespace ort;
+
+// ONNX Runtime moves small initializers, and a caller's array might later get their first address.
+constexpr size_t kMinKeptBytes = 1024;
 
 std::map<std::string, size_t> positions_by_name(const std::vector<const OrtValueInfo*>& values) {
   std::map<std::string, size_t> positions;
@@ -22,7 +26,7 @@ std::map<std::string, size_t> positions_by_name(const std::vector<const OrtValue
 
 Ports::Ports(const Region& region) {
   for (const HostValue* value : region.inputs) {
-    input_names_.emplace_back(value->name);
+    input_aliases_.push_back(aliases_of(*value));
     input_types_.push_back(value->type().element);
   }
   for (const HostValue* value : region.outputs) {
@@ -34,7 +38,8 @@ Ports::Ports(const Region& region) {
     for (const HostValue* value : node->reads) {
       if (!value->is_input || !value->is_initializer || !seen.insert(value).second) continue;
       const HostTensor weight = value->initializer();
-      weights_.push_back({std::string(value->name), checksum_of(weight.bytes), weight.bytes.data()});
+      const std::byte* stored = weight.bytes.size() >= kMinKeptBytes ? weight.bytes.data() : nullptr;
+      weights_.push_back({std::string(value->name), checksum_of(weight.bytes), stored});
     }
   }
 }
@@ -43,9 +48,12 @@ void Ports::connect(const OrtNode* fused_node) {
   constexpr const char* kRemedy = "; compile and run at the same graph optimisation level";
   const auto inputs = positions_by_name(list_of<OrtValueInfo>(Node_GetNumInputs, Node_GetInputs, fused_node));
   auto outputs = positions_by_name(list_of<OrtValueInfo>(Node_GetNumOutputs, Node_GetOutputs, fused_node));
-  for (const std::string& name : input_names_) {
-    require(inputs.contains(name), "ONNX Runtime does not pass '", name, "' to its subgraph", kRemedy);
-    inputs_.push_back(inputs.at(name));
+  node_name_ = Node_GetName.get(fused_node);
+  for (const Aliases& names : input_aliases_) {
+    const auto name = std::ranges::find_if(names, [&](const std::string& name) { return inputs.contains(name); });
+    require(name != names.end(), "ONNX Runtime does not pass '", names[0], "' to its subgraph", kRemedy);
+    input_names_.push_back(*name);
+    inputs_.push_back(inputs.at(*name));
   }
   for (const std::string& name : output_names_) {
     const auto found = outputs.extract(name);

@@ -14,6 +14,7 @@ class Ports {
   explicit Ports(const Region& region);
   void connect(const OrtNode* fused_node);
 
+  const std::string& node_name() const { return node_name_; }
   const std::vector<std::string>& input_names() const { return input_names_; }
   const std::vector<std::string>& output_names() const { return output_names_; }
   const std::vector<int>& input_types() const { return input_types_; }
@@ -35,6 +36,8 @@ class Ports {
     size_t position = 0;
   };
 
+  std::string node_name_;
+  std::vector<Aliases> input_aliases_;
   std::vector<std::string> input_names_, output_names_;
   std::vector<int> input_types_, output_types_;
   std::vector<size_t> inputs_;

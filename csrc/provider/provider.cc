@@ -122,6 +122,7 @@ void Provider::claim(const OrtGraph* handle, OrtEpGraphSupportInfo* claims) {
   std::optional<HostGraph> graph;
   try {
     node_count_ = graph.emplace(handle).nodes.size();
+    saw_custom_nodes_ |= has_custom_nodes(*graph);
     const std::vector<Region> regions = choose_regions(*graph);
     for (const Region& region : regions) {
       for (const HostNode* node : region.nodes) subgraph_of_node_[Node_GetId.get(node->handle)] = subgraphs_.size();
@@ -136,11 +137,11 @@ void Provider::claim(const OrtGraph* handle, OrtEpGraphSupportInfo* claims) {
   }
 }
 
-// Custom nodes are left alone: if they are functions, the failure may go away once they are inlined. Until then the
+// Custom nodes are left alone: if they are functions, the failure may go away in the final graph. Until then the
 // other nodes are claimed one by one, as they were when compiling, or operators such as HardSwish would be inlined too.
 void Provider::claim_for_failure(const HostGraph& graph, OrtEpGraphSupportInfo* claims) {
   constexpr size_t kMaxClaims = 2000;  // Each costs ONNX Runtime a walk through the whole graph.
-  size_t wanted = has_custom_nodes(graph) ? kMaxClaims : 1;
+  size_t wanted = saw_custom_nodes_ ? kMaxClaims : 1;
   for (const HostNode& node : graph.nodes) {
     if (node.is_custom() || !provider_of(node).empty()) continue;
     fuse(claims, {&node});

@@ -42,7 +42,7 @@ class Kernel {
 
 struct SessionSettings {
   std::map<std::string, std::string> entries;  // ONNX Runtime's session configuration.
-  int log_severity;
+  int log_severity;                            // Python passes its default logger's, not the session's.
 
   std::string entry(const std::string& key) const { return entries.contains(key) ? entries.at(key) : ""; }
 };
@@ -105,6 +105,7 @@ class Provider {
   std::deque<Subgraph> subgraphs_;
   std::map<size_t, size_t> subgraph_of_node_;  // By ONNX Runtime's ids.
   size_t node_count_ = 0;
+  bool saw_custom_nodes_ = false;
   bool configured_ = false;
   std::atomic<bool> settled_ = false;
   std::mutex settling_;

@@ -15,9 +15,9 @@ using NodeMask = std::vector<bool>;
 
 bool reads_only_shapes(const HostNode& node) { return node.op_type == "Shape" || node.op_type == "Size"; }
 
-bool passes_on(const HostNode& node, const HostValue& from, const HostValue& to) {
+bool is_identity(const HostNode& node) {
   const bool copies = node.op_type == "Identity" || (node.op_type == "Dropout" && node.inputs.size() < 3);
-  return copies && node.domain.empty() && node.inputs[0] == &from && node.outputs[0] == &to;
+  return copies && node.domain.empty() && node.inputs.at(0) && node.outputs.at(0);
 }
 
 Values resolve(const HostGraph& graph, const std::vector<Aliases>& tensors) {
@@ -68,19 +68,21 @@ void absorb_dead_ends(const HostGraph& graph, const ValueSet& outputs, NodeMask&
   }
 }
 
-// Leaves to ONNX Runtime what others read too, provided that it does not depend on the inputs' elements.
-void release_shared_constants(const Region& region, const ValueSet& outputs, NodeMask& inside) {
-  ValueSet varying(region.inputs.begin(), region.inputs.end());
+// Leaves to ONNX Runtime what others read too, provided that it is a constant or an input under another name.
+void release_shared(const Region& region, const ValueSet& outputs, NodeMask& inside) {
+  ValueSet varying(region.inputs.begin(), region.inputs.end()), copies = varying;
   for (const HostNode* node : region.computation) {
     const bool varies = std::ranges::any_of(node->reads, [&](const auto* value) { return varying.contains(value); });
     if (varies && !reads_only_shapes(*node)) varying.insert(node->outputs.begin(), node->outputs.end());
+    if (is_identity(*node) && copies.contains(node->inputs[0])) copies.insert(node->outputs[0]);
   }
   const auto is_outside = [&](const HostNode* node) { return !inside[node->position]; };
   for (auto node = region.computation.rbegin(); node != region.computation.rend(); ++node) {
     for (const HostValue* value : (*node)->outputs) {
       if (!value || outputs.contains(value)) continue;
       if (!value->is_output && std::ranges::none_of(value->consumers, is_outside)) continue;
-      require(!varying.contains(value), "the tensor '", value->name, "' is needed outside the subgraph");
+      require(!varying.contains(value) || copies.contains(value), "the tensor '", value->name,
+              "' is needed outside the subgraph");
       inside[(*node)->position] = false;
     }
   }
@@ -94,7 +96,7 @@ Region walk_back(const HostGraph& graph, Region region, bool past_shapes) {
   if (!strays.empty()) fail("the subgraph would also need the input '", strays[0]->name, "'");
   region.computation = nodes_in(graph, inside);
   absorb_dead_ends(graph, outputs, inside);
-  release_shared_constants(region, outputs, inside);
+  release_shared(region, outputs, inside);
   region.nodes = nodes_in(graph, inside);
   require(!region.nodes.empty(), "no node lies within the subgraph");
   return region;
@@ -179,13 +181,10 @@ Aliases aliases_of(const HostValue& value) {
   };
   for (size_t i = 0; i < same.size(); ++i) {
     const HostValue& known = *same[i];
-    if (const HostNode* node = known.producer; node && !node->reads.empty()) {
-      if (passes_on(*node, *node->reads[0], known)) add(node->reads[0]);
-    }
+    const HostNode* producer = known.producer;
+    if (producer && is_identity(*producer) && producer->outputs[0] == &known) add(producer->inputs[0]);
     for (const HostNode* node : known.consumers) {
-      if (!node->outputs.empty() && node->outputs[0] && passes_on(*node, known, *node->outputs[0])) {
-        add(node->outputs[0]);
-      }
+      if (is_identity(*node) && node->inputs[0] == &known) add(node->outputs[0]);
     }
   }
   Aliases names;

@@ -18,10 +18,9 @@ Level = ort.GraphOptimizationLevel
 Refusal = Fail  # what both providers raise
 
 
-def settings(level=Level.ORT_ENABLE_BASIC, threads=1, severity=4):
-    """`severity` 2 shows the providers' notes on standard error, and 3 their warnings."""
+def settings(level=Level.ORT_ENABLE_BASIC, threads=1):
     options = session_options(level)
-    options.intra_op_num_threads, options.log_severity_level = threads, severity
+    options.intra_op_num_threads = threads
     return options
 
 

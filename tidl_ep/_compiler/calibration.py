@@ -1,11 +1,11 @@
 """One subgraph while it is calibrated: its frames, ONNX Runtime's float results, and the checks against them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 import onnx
 import onnxruntime as ort
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from .._engine import Error
 from .engine import Executable
@@ -22,13 +22,13 @@ _MASKED_OPERATORS = {"Softmax", "LogSoftmax", "Attention"}
 
 
 class Calibration:
-    def __init__(self, group: Group, model: onnx.ModelProto, weights: Mapping[str, onnx.TensorProto]) -> None:
+    def __init__(self, group: Group, model: onnx.ModelProto) -> None:
         self.graph = lower(group)
         self.frames: list[Frame] = []
         self.output_names = [value.name for value in group.outputs]
         self._input_names = [value.name for value in group.inputs]
         self._takes_masks = any(node.op_type in _MASKED_OPERATORS for node in group.nodes)
-        self._reference = _float_session(group, model, weights)
+        self._reference = _float_session(group, model)
 
     def float_results(self, frame: Frame) -> Frame:
         return self._reference.run(self.output_names, dict(zip(self._input_names, frame, strict=True)))
@@ -109,21 +109,21 @@ def _nudged(frame: Frame) -> Frame:
     return [np.asarray(a * rng.normal(1, 1e-6, a.shape), FLOAT) if a.dtype == FLOAT else a for a in frame]
 
 
-def _float_session(
-    group: Group, model: onnx.ModelProto, weights: Mapping[str, onnx.TensorProto]
-) -> ort.InferenceSession:
+def _float_session(group: Group, model: onnx.ModelProto) -> ort.InferenceSession:
     def declare(value: Value) -> onnx.ValueInfoProto:
         assert value.dtype is not None
         return helper.make_tensor_value_info(value.name, helper.np_dtype_to_tensor_dtype(value.dtype), None)
 
     nodes = [model.graph.node[node.index] for node in group.nodes]
-    constants = dict.fromkeys(name for node in nodes for name in node.input if name in weights)
+    inside = set(group.nodes)
+    reads = (value for node in group.nodes for value in node.reads if value.producer not in inside)
+    constants = {value.name: value.constant for value in reads if value.constant is not None}
     part = onnx.ModelProto(ir_version=model.ir_version)
     part.opset_import.extend(entry for entry in model.opset_import if entry.domain in {"", *(n.domain for n in nodes)})
     part.graph.node.extend(nodes)
     part.graph.input.extend(map(declare, group.inputs))
     part.graph.output.extend(map(declare, group.outputs))
-    part.graph.initializer.extend(weights[name] for name in constants)
+    part.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())
 
     settings = ort.SessionOptions()
     # Its fused kernels depart from the model, above all for QDQ; and threads would not survive a fork.

@@ -48,12 +48,12 @@ def _placement(nodes: Sequence[NodePlace]) -> str:
 
 
 def _layer_info(graph: Graph) -> str:
-    """Lists the tensors that have a counterpart in the ONNX model."""
-    return _lines(
-        f"{number} {number} {_word(tensor.onnx_name)}"
-        for tensor, number in data_ids(graph).items()
-        if tensor.onnx_name and tensor not in graph.inputs
-    )
+    """Each ONNX tensor that a layer writes, once: of its copies in other layouts and formats, the last."""
+    inputs = {tensor.onnx_name for tensor in graph.inputs}
+    numbers = {
+        t.onnx_name: number for t, number in data_ids(graph).items() if t.onnx_name and t.onnx_name not in inputs
+    }
+    return _lines(f"{numbers[name]} {numbers[name]} {_word(name)}" for name in sorted(numbers, key=numbers.__getitem__))
 
 
 def _net_log(graph: Graph, frame: Sequence[np.ndarray] | None) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -107,12 +108,11 @@ class Session:
         self._nodes = _places(graph, placement)
         self._check_names(graph, log)
         texts = (text.decode() for text in descriptions)
-        weights = {tensor.name: tensor for tensor in model.graph.initializer}
         for group in placement.groups:
             region_hash = next(texts)
             inputs, outputs = ([next(texts).split("\0") for _ in side] for side in (group.inputs, group.outputs))
             self._regions.append(Region(inputs, outputs, region_hash))
-            self._calibrations.append(Calibration(group, model, weights))
+            self._calibrations.append(Calibration(group, model))
         if (observed := _observer.get()) is not None:
             observed.extend(self._nodes)
         else:
@@ -161,7 +161,9 @@ class Session:
         placement = partition(graph, rules)
         if options.tensor_bits == 32:
             return Partition([], dict.fromkeys(graph.nodes, _FLOAT_WANTED), placement.multiply_accumulates)
-        return placement
+        # A constant that a CPU node computes is compiled in. So the provider must hash it, and need not pass it.
+        groups = [replace(g, inputs=[value for value in g.inputs if value.constant is None]) for g in placement.groups]
+        return replace(placement, groups=groups)
 
     def _check_names(self, graph: SourceGraph, log: Log) -> None:
         files = self._model_files
