@@ -83,7 +83,9 @@ class Timeline {
 size_t lay_out_arena(std::span<Allocation> allocations) {
   size_t steps = 0;
   for (const Allocation& allocation : allocations) steps = std::max(steps, allocation.last + 1);
-  std::ranges::stable_sort(allocations, std::greater(), &Allocation::bytes);
+  std::ranges::sort(allocations, [](const Allocation& a, const Allocation& b) {
+    return a.bytes != b.bytes ? a.bytes > b.bytes : a.first < b.first;
+  });
 
   Timeline timeline(steps);
   size_t total = 0;

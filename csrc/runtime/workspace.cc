@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "runtime/arena_fence.h"
 #include "runtime/loaded_graph.h"
 
 namespace tidl {
@@ -45,6 +46,7 @@ void Workspace::run_layer(const Plan& plan, size_t layer) {
   for (const int32_t tensor : definition.inputs) layer_inputs_.push_back(addresses_[tensor]);
   for (const int32_t tensor : definition.outputs) layer_outputs_.push_back(addresses_[tensor]);
   const Run run{layer_inputs_, layer_outputs_, arena_.data() + planned.shared_scratch_offset, team_};
+  const ArenaFence fence(arena_, graph_, plan, layer);
   within(definition, [&] { planned.job.run(run); });
 }
 

@@ -1,0 +1,19 @@
+# The native tests and the fuzzers. They need Clang and doctest; scripts/sanitized.sh builds them.
+add_compile_options(-O0)  # Instrumented code is slow to optimise.
+find_package(doctest REQUIRED)
+file(GLOB native_sources CONFIGURE_DEPENDS native/*.cc)
+add_executable(native_tests ${native_sources})
+target_link_libraries(native_tests PRIVATE engine doctest::doctest)
+
+if(TIDL_SANITIZERS MATCHES address)
+  target_compile_definitions(engine PRIVATE TIDL_ADDRESS_SANITIZER)
+  # Kernels are left out: tracing their loops would slow the fuzzers and teach them nothing.
+  target_compile_options(engine PRIVATE -fsanitize=fuzzer-no-link)
+  function(add_fuzzer name)
+    add_executable(fuzz_${name} fuzz/${name}.cc ${ARGN})
+    target_link_libraries(fuzz_${name} PRIVATE engine)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  endfunction()
+  add_fuzzer(loader fuzz/mutator.cc native/allocations.cc)
+  add_fuzzer(options)
+endif()
