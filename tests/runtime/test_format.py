@@ -1,6 +1,8 @@
 """The file that holds a compiled subgraph."""
 
+import re
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -118,3 +120,9 @@ def test_the_checksum_is_xxh64(tmp_path):
         _engine.checksum_files([str(tmp_path / "missing")])
     with pytest.raises(_engine.Error, match="not a regular file"):
         _engine.checksum_files([str(tmp_path)])
+
+
+def test_every_kind_of_layer_is_documented():
+    page = (Path(__file__).parents[2] / "docs/format.md").read_text().split("## Layers")[1]
+    first_cells = "".join(re.findall(r"^\|[^|]*", page, re.MULTILINE))
+    assert set(re.findall(r"`(\w+)`", first_cells)) == set(_engine.layer_formats())
