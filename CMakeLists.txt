@@ -39,7 +39,8 @@ function(add_kernel_family name)
   endif()
   add_library(kernels_${name} OBJECT ${sources} ${portable})
   target_compile_definitions(kernels_${name} PRIVATE TIDL_FAMILY=${name})
-  target_compile_options(kernels_${name} PRIVATE ${kernel_optimization} -iquote${PROJECT_SOURCE_DIR}/csrc/kernels/${name} ${ARGN})
+  target_compile_options(kernels_${name} PRIVATE ${kernel_optimization}
+                         -iquote${PROJECT_SOURCE_DIR}/csrc/kernels/${name} ${ARGN})
   target_sources(engine INTERFACE $<TARGET_OBJECTS:kernels_${name}>)
 endfunction()
 
@@ -95,7 +96,9 @@ if(TIDL_PYTHON)
   # Only pybind11's headers are needed, so the same ones serve a cross build.
   execute_process(COMMAND ${Python_EXECUTABLE} -c "import pybind11; print(pybind11.get_include(), end='')"
                   OUTPUT_VARIABLE pybind11_headers COMMAND_ERROR_IS_FATAL ANY)
-  target_include_directories(_engine SYSTEM PRIVATE ${pybind11_headers})
+  # pip installs them at a new path for each build, which would defeat ccache.
+  file(CREATE_LINK ${pybind11_headers} ${PROJECT_BINARY_DIR}/pybind11 SYMBOLIC)
+  target_include_directories(_engine SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/pybind11)
   target_compile_options(_engine PRIVATE ${binding_optimization})
   target_link_libraries(_engine PRIVATE engine)
   if(TIDL_BINDINGS_SUFFIX)

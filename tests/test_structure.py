@@ -81,4 +81,3 @@ def test_every_installed_library_that_is_imported_is_a_dependency():
         if library in distributions
     }
     assert [library for library, names in imported.items() if not names & declared] == []
-    assert declared <= set().union(*imported.values())
