@@ -20,6 +20,7 @@ enum class Fold { sum, sum_of_squares, max, min, product };
 
 // A fold takes this many values at a time, so that the error of a long sum grows slowly.
 constexpr int64_t kFoldSpan = 1024;
+constexpr int kPartials = 8;
 
 // The part of a pooling window that lies inside the input, along one axis.
 struct Window {
@@ -75,6 +76,7 @@ struct RowKernels {
   void (*shift_and_scale)(const LineBlock& lines, const float* shifts, const float* factors);
   // The exponential of values that are at most 0, in place. Overruns.
   void (*decay)(float* values, int64_t count);
+  void (*invert)(float* values, int64_t count);
   // Adds each column of at most 32768 rows of codes to its sum.
   void (*add_columns_u8)(const uint8_t* codes, int64_t pitch, int64_t rows, int64_t columns, int32_t* sums);
   void (*add_columns_i16)(const int16_t* codes, int64_t pitch, int64_t rows, int64_t columns, int32_t* sums);
@@ -88,6 +90,7 @@ struct RowKernels {
   void (*window_mean)(const float* source, const WindowRow& row, float weight, float* target);
 
   // Both multiply the first tap by its weight and add the others by fma. `interpolate` overruns.
+  // `blend` writes NaN as Codec does, so its target may be a tensor.
   void (*interpolate)(const float* source, const TapTable& table, int64_t channels, float* target);
   void (*blend)(const float* const* sources, const float* weights, int64_t taps, int64_t offset, int64_t count,
                 float* target);

@@ -26,6 +26,12 @@ def test_pooling(divisor, types):
         check_layer(oracle, [shape], window, types, FUNCTIONS[seed % 5], seed)
 
 
+@pytest.mark.parametrize("shape", [(1, 2, 0, 5), (1, 0, 2, 5)])
+def test_windows_that_see_only_padding(shape):
+    window = {"kernel": [1, 1], "strides": [1, 1], "dilations": [1, 1], "pads": [1] * 4, "ceil_mode": 0}
+    check_layer(images.max_pool, [shape], window | {"padding": "explicit"}, (U8, SAME))
+
+
 @each_type_pair
 @pytest.mark.parametrize("method", [{"mode": "floor"}, {"mode": "linear"}, {"mode": "cubic", "antialias": 1}], ids=str)
 def test_resizing(method, types):
@@ -37,6 +43,15 @@ def test_resizing(method, types):
         attributes = {"coordinates": ["half_pixel", "asymmetric"][seed % 2], "cubic_coefficient": -0.75}
         attributes |= method | {"entries": list(range(len(shape)))}
         check_layer(images.resize, [shape, integers(*sizes)], attributes, types, FUNCTIONS[seed % 5], seed)
+
+
+@pytest.mark.parametrize("mode", ["floor", "linear"])
+def test_infinities_and_nan(mode):
+    x = np.float32([[1, np.inf, -np.inf], [-np.nan, 2, -0.0], [3, 4, 5]]).reshape(1, 3, 3, 1).repeat(9, 3)
+    attributes = {"mode": mode, "coordinates": "half_pixel", "entries": [-1, 0, 1, -1]}
+    check_layer(images.resize, [x, integers(6, 6)], attributes)
+    window = {"kernel": [2, 2], "strides": [1, 1], "dilations": [1, 1], "pads": [1] * 4, "ceil_mode": 0}
+    check_layer(images.max_pool, [x], window | {"padding": "explicit"})
 
 
 @pytest.mark.parametrize("types", [(F32, F32), (U8, I16)], ids=str)

@@ -11,6 +11,7 @@ const RowKernels kRow{
     .fold = lines::fold,
     .shift_and_scale = lines::shift_and_scale,
     .decay = lines::decay,
+    .invert = lines::invert,
     .add_columns_u8 = lines::add_columns<uint8_t, uint16_t>,
     .add_columns_i16 = lines::add_columns<int16_t, int32_t>,
     .accumulate = windows::accumulate,

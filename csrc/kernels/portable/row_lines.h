@@ -7,7 +7,6 @@
 
 namespace tidl::TIDL_FAMILY::lines {
 
-constexpr int kPartials = 8;
 static_assert(kPartials % kLanes == 0);
 
 template <Fold kFold>
@@ -122,6 +121,10 @@ inline void shift_and_scale(const LineBlock& block, const float* __restrict shif
 
 inline void decay(float* values, int64_t count) {
   for (int64_t i = 0; i < count; i += kLanes) store(values + i, exp_of_nonpositive(load(values + i)));
+}
+
+inline void invert(float* values, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) values[i] = 1 / values[i];
 }
 
 // Eight rows are added in `Partial`, the narrowest type that holds their sum, before they are widened.

@@ -61,14 +61,18 @@ inline void fold_windows(const float* source, const WindowRow& row, float weight
   for (int64_t pixel = 0; pixel < count; ++pixel, target += target_pitch) {
     const Window window = windows[pixel];
     const float divisor = weight * static_cast<float>(window.weight);
-    for (int64_t channel = 0; channel < channels; channel += kLanes) {
-      const float* tap = source + window.first * source_pitch + channel;
-      F32 result = splat(kLargest ? -__builtin_inff() : 0.0f);
-      for (int32_t t = 0; t < window.taps; ++t) {
-        result = kLargest ? max(load(tap + t * step), result) : result + load(tap + t * step);
+    const auto with_taps = [&](int32_t taps) __attribute__((always_inline)) {
+      for (int64_t channel = 0; channel < channels; channel += kLanes) {
+        const float* tap = source + window.first * source_pitch + channel;
+        F32 result = splat(kLargest ? -__builtin_inff() : 0.0f);
+        for (int32_t t = 0; t < taps; ++t) {
+          result = kLargest ? max(load(tap + t * step), result) : result + load(tap + t * step);
+        }
+        store(target + channel, kLargest || divisor == 0 ? result : result / splat(divisor));
       }
-      store(target + channel, divisor == 0 ? result : result / splat(divisor));
-    }
+    };
+    // The common sizes are unrolled.
+    window.taps == 3 ? with_taps(3) : window.taps == 2 ? with_taps(2) : with_taps(window.taps);
   }
 }
 
@@ -114,14 +118,16 @@ inline void blend(const float* const* sources, const float* weights, int64_t tap
                   float* __restrict target) {
   const float *first = sources[0] + offset, *second = sources[taps > 1] + offset;
   const float first_weight = weights[0], second_weight = weights[taps > 1];
+  const auto stored = [](float value) { return value != value ? __builtin_nanf("") : value; };
   if (taps == 1) {
-    for (int64_t i = 0; i < count; ++i) target[i] = first_weight * first[i];
+    for (int64_t i = 0; i < count; ++i) target[i] = stored(first_weight * first[i]);
     return;
   }
-  for (int64_t i = 0; i < count; ++i) target[i] = __builtin_fmaf(second_weight, second[i], first_weight * first[i]);
+  for (int64_t i = 0; i < count; ++i)
+    target[i] = stored(__builtin_fmaf(second_weight, second[i], first_weight * first[i]));
   for (int64_t t = 2; t < taps; ++t) {
     const float *source = sources[t] + offset, weight = weights[t];
-    for (int64_t i = 0; i < count; ++i) target[i] = __builtin_fmaf(weight, source[i], target[i]);
+    for (int64_t i = 0; i < count; ++i) target[i] = stored(__builtin_fmaf(weight, source[i], target[i]));
   }
 }
 

@@ -26,7 +26,7 @@ struct Tile {
 
 class Lines {
  public:
-  // Lines that lie side by side are never parted within a `group`, which divides `inner`.
+  // Lines that lie side by side are taken in whole multiples of `group`.
   Lines(const Shape& shape, const AxisRange& axes, int64_t group = 1);
 
   int64_t length() const { return length_; }

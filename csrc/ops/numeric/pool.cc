@@ -107,6 +107,7 @@ class Pool : public FloatLayer {
   std::optional<Job> prepare_plain(Operands inputs, const Operand& output) const override {
     const Format& format = input_.format();
     if (op_ != kMax || kernel_.size() == 3 || format != output_.format() || format.type == DType::f32) return {};
+    if (inputs[0].count() == 0) return {};
     return format.type == DType::u8 ? max_of_codes(kernels_.row.window_max_u8, inputs[0], output)
                                     : max_of_codes(kernels_.row.window_max_i16, inputs[0], output);
   }
@@ -148,11 +149,15 @@ class Pool : public FloatLayer {
     const auto pool_row = [=, this](const Run& run, int64_t row, std::byte* scratch) {
       const Geometry& g = *shared;
       const Window depth = g.depth_window(row), height = g.height_window(row);
-      std::fill_n(combined.at(scratch), input_row, op_ == kMax ? -std::numeric_limits<float>::infinity() : 0.0f);
+      // A sum starts from its first row. A maximum cannot, since a NaN in that row would stay.
+      bool started = op_ == kMax || depth.taps == 0 || height.taps == 0;
+      if (started)
+        std::fill_n(combined.at(scratch), input_row, op_ == kMax ? -std::numeric_limits<float>::infinity() : 0.0f);
       for (int64_t d = 0; d < depth.taps; ++d) {
-        for (int64_t h = 0; h < height.taps; ++h) {
-          source.load(run, Patch::run(g.source_pixel(row, d, h) * channels, input_row), loaded.at(scratch));
-          kernels_.row.accumulate(op_ == kMax, loaded.at(scratch), input_row, combined.at(scratch));
+        for (int64_t h = 0; h < height.taps; ++h, started = true) {
+          const Patch patch = Patch::run(g.source_pixel(row, d, h) * channels, input_row);
+          source.load(run, patch, (started ? loaded : combined).at(scratch));
+          if (started) kernels_.row.accumulate(op_ == kMax, loaded.at(scratch), input_row, combined.at(scratch));
         }
       }
       if (op_ == kMax) {

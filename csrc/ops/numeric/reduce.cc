@@ -24,6 +24,8 @@ class Reduce : public FloatLayer {
       if (input_.format().type == DType::u8) return sum_codes(kernels_.row.add_columns_u8, inputs[0], lines, sink);
       if (input_.format().type == DType::i16) return sum_codes(kernels_.row.add_columns_i16, inputs[0], lines, sink);
     }
+    if (fold_ == Fold::sum && lines.inner() > 1 && lines.tile_floats() > 2 * kPieceFloats)
+      return sum_rows(inputs[0], sink);
     const Source source(input_, 0, inputs[0]);
     ScratchLayout layout = sink.scratch();
     const auto values = layout.add<float>(lines.tile_floats()), results = layout.add<float>(lines.tile_lines());
@@ -35,6 +37,38 @@ class Reduce : public FloatLayer {
       });
     };
     return {.run = run, .thread_scratch = layout.bytes(), .method = "float"};
+  }
+
+  // The same sums for long lines side by side, which are read row by row instead of being loaded whole.
+  Job sum_rows(const Operand& input, const Sink& sink) const {
+    const Lines lines(input.shape, axes_, kPieceFloats / kPartials / 2);
+    const Source source(input_, 0, input);
+    const int64_t width = lines.tile_lines(), rows = round_up(kPieceFloats / width, kPartials);
+    ScratchLayout layout = sink.scratch();
+    const auto values = layout.add<float>(rows * width), partials = layout.add<float>(kPartials * width);
+    const auto results = layout.add<float>(width);
+    const auto sum_tile = [=, this](const Run& run, const Tile& tile, std::byte* scratch) {
+      const Patch whole = lines.patch(tile);
+      const int64_t group = kPartials * tile.count;
+      std::fill_n(results.at(scratch), tile.count, 0.0f);
+      for (int64_t span = 0; span < whole.rows; span += kFoldSpan) {
+        std::fill_n(partials.at(scratch), group, 0.0f);
+        for (int64_t row = span, end = std::min(span + kFoldSpan, whole.rows); row < end; row += rows) {
+          const Patch part{whole.start + row * whole.step, std::min(rows, end - row), whole.width, whole.step};
+          source.load(run, part, values.at(scratch));
+          for (int64_t i = 0, count = part.rows * part.width; i < count; i += group) {
+            kernels_.row.accumulate(false, values.at(scratch) + i, std::min(group, count - i), partials.at(scratch));
+          }
+        }
+        kernels_.row.fold(Fold::sum, {partials.at(scratch), tile.count, kPartials, true}, values.at(scratch));
+        kernels_.row.accumulate(false, values.at(scratch), tile.count, results.at(scratch));
+      }
+      finish(run, sink, lines, tile, results.at(scratch), scratch);
+    };
+    const auto run = [=](const Run& run) {
+      lines.for_each_tile(run, [&](const Tile& tile, std::byte* scratch) { sum_tile(run, tile, scratch); });
+    };
+    return {.run = run, .thread_scratch = layout.bytes(), .method = "float rows"};
   }
 
   // The sum over all pixels of each channel's codes, which is exact and so may be taken in any order.

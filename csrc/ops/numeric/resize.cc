@@ -38,6 +38,13 @@ struct ResizePlan {
     }
     return true;
   }
+
+  int64_t nearest(int64_t line) const {
+    int64_t source;
+    float weight;
+    sources(line, &source, &weight);
+    return source;
+  }
 };
 
 class Resize : public FloatLayer {
@@ -126,9 +133,23 @@ class Resize : public FloatLayer {
     return plan;
   }
 
-  // Nearest neighbours are copied as codes. Another format is converted first, while the line is still short.
   std::optional<Job> prepare_plain(Operands inputs, const Operand& output) const override {
+    if (output_.format().type == DType::f32) {
+      if (!output.dense() || resampling_.picks()) return {};
+      return blend_lines(make_plan(inputs), {input_, 0, inputs[0]}, nullptr);
+    }
     if (!resampling_.picks() || output.shape.size() < 2 || resized_axes(inputs).back().changes()) return {};
+    return pick_codes(inputs, output);
+  }
+
+  Job prepare_result(Operands inputs, const Shape&, const Sink& sink) const override {
+    const Source source(input_, 0, inputs[0]);
+    return resampling_.picks() ? pick_floats(make_plan(inputs), source, sink)
+                               : blend_lines(make_plan(inputs), source, std::make_shared<const Sink>(sink));
+  }
+
+  // Another format is converted first, while the line is still short.
+  Job pick_codes(Operands inputs, const Operand& output) const {
     const auto plan = make_plan(inputs);
     const bool converts = input_.format() != output_.format();
     const int64_t channels = plan->channels, bytes = size_of(output_.format().type);
@@ -138,9 +159,7 @@ class Resize : public FloatLayer {
     const auto codes = layout.add<std::byte>(converts * plan->input_line() * bytes);
     const auto pick_lines = [=, this](const Run& run, int64_t first, int64_t end, std::byte* scratch) {
       for (int64_t line = first, converted = -1; line < end; ++line) {
-        int64_t source;
-        float weight;
-        plan->sources(line, &source, &weight);
+        const int64_t source = plan->nearest(line);
         if (converts && source != converted) {
           const int64_t pixels = plan->input_pixels;
           input_.load(run.inputs[0], pitch, {source * pixels, pixels, 0, channels}, values.at(scratch));
@@ -158,15 +177,15 @@ class Resize : public FloatLayer {
       parallel_ranges(run, plan->output_lines, plan->output_line() / 4,
                       [&](int64_t first, int64_t end, std::byte* scratch) { pick_lines(run, first, end, scratch); });
     };
-    return Job{.run = run, .thread_scratch = layout.bytes(), .method = "codes"};
+    return {.run = run, .thread_scratch = layout.bytes(), .method = "codes"};
   }
 
-  Job prepare_result(Operands inputs, const Shape&, const Sink& sink) const override {
-    const auto plan = make_plan(inputs);
-    const Source source(input_, 0, inputs[0]);
+  // Without a sink, it blends straight into a dense float output.
+  Job blend_lines(const std::shared_ptr<const ResizePlan>& plan, const Source& source,
+                  std::shared_ptr<const Sink> sink) const {
     const int64_t taps = plan->taps, length = plan->output_line(), slot_size = round_up(length, 16) + 16;
     const int64_t piece = std::min(length, round_up(kPieceFloats / 2, plan->channels));
-    ScratchLayout layout = sink.scratch();
+    ScratchLayout layout = sink ? sink->scratch() : ScratchLayout();
     const auto loaded = layout.add<float>(plan->input_line()), blended = layout.add<float>(piece);
     const auto slots = layout.add<float>(element_count(Shape{taps, slot_size})), weights = layout.add<float>(taps);
     const auto wanted = layout.add<int64_t>(taps), kept = layout.add<int64_t>(taps);
@@ -177,7 +196,9 @@ class Resize : public FloatLayer {
       const std::span<int64_t> held(kept.at(scratch), taps), needed(wanted.at(scratch), taps);
       auto slot = std::ranges::find(held, line);
       if (slot != held.end()) return slots.at(scratch) + (slot - held.begin()) * slot_size;
-      slot = std::ranges::find_if(held, [&](int64_t old) { return std::ranges::find(needed, old) == needed.end(); });
+      slot = std::ranges::find_if(held, [&](int64_t old) { return old < needed.front(); });
+      if (slot == held.end())
+        slot = std::ranges::find_if(held, [&](int64_t old) { return !std::ranges::count(needed, old); });
       *slot = line;
       float* target = slots.at(scratch) + (slot - held.begin()) * slot_size;
       source.load(run, Patch::run(line * plan->input_line(), plan->input_line()), loaded.at(scratch));
@@ -189,26 +210,55 @@ class Resize : public FloatLayer {
       for (int64_t t = 0; inside && t < taps; ++t)
         lines.at(scratch)[t] = resized_line(run, wanted.at(scratch)[t], scratch);
       for (int64_t start = 0; start < length; start += piece) {
-        const std::span<float> values(blended.at(scratch), std::min(piece, length - start));
+        float* target = sink ? blended.at(scratch) : run.output<float>(0) + line * length + start;
+        const std::span<float> values(target, std::min(piece, length - start));
         if (inside) {
           kernels_.row.blend(lines.at(scratch), weights.at(scratch), taps, start, values.size(), values.data());
           fill_outside(*plan, start, values);
         } else {
           std::ranges::fill(values, fill_);
         }
-        sink.finish(run, Patch::run(line * length + start, values.size()), values.data(), scratch);
+        if (sink) sink->finish(run, Patch::run(line * length + start, values.size()), values.data(), scratch);
       }
     };
-    // A task starts with empty slots, so it takes enough lines to make up for filling them.
-    const int64_t cost = std::min<int64_t>(length / 2, 2048);
     const auto run = [=](const Run& run) {
-      parallel_ranges(run, plan->output_lines, cost, [&](int64_t first, int64_t end, std::byte* scratch) {
+      parallel_ranges(run, plan->output_lines, line_cost(*plan), [&](int64_t first, int64_t end, std::byte* scratch) {
         std::fill_n(kept.at(scratch), taps, -1);
         for (int64_t line = first; line < end; ++line) resize_line(run, line, scratch);
       });
     };
     return {.run = run, .thread_scratch = layout.bytes(), .method = plan->channels > 1 ? "pixels" : "planes"};
   }
+
+  Job pick_floats(const std::shared_ptr<const ResizePlan>& plan, const Source& source, const Sink& sink) const {
+    const int64_t pixels = plan->along.outputs(), bytes = plan->channels * sizeof(float);
+    const int64_t piece = std::min(pixels, divide_up(kPieceFloats / 2, plan->channels));
+    ScratchLayout layout = sink.scratch();
+    const auto loaded = layout.add<float>(plan->input_line()), picked = layout.add<float>(piece * plan->channels);
+    const auto pick_lines = [=, this](const Run& run, int64_t first, int64_t end, std::byte* scratch) {
+      for (int64_t line = first, held = -1; line < end; ++line) {
+        if (const int64_t wanted = plan->nearest(line); wanted != held) {
+          source.load(run, Patch::run(wanted * plan->input_line(), plan->input_line()), loaded.at(scratch));
+          held = wanted;
+        }
+        for (int64_t pixel = 0; pixel < pixels; pixel += piece) {
+          const TapTable part{plan->along.indices.data() + pixel, nullptr, 1, std::min(piece, pixels - pixel)};
+          kernels_.row.pick_pixels(reinterpret_cast<const uint8_t*>(loaded.at(scratch)), bytes, part, bytes,
+                                   reinterpret_cast<uint8_t*>(picked.at(scratch)), bytes);
+          const Patch patch = Patch::run((line * pixels + pixel) * plan->channels, part.count * plan->channels);
+          sink.finish(run, patch, picked.at(scratch), scratch);
+        }
+      }
+    };
+    const auto run = [=](const Run& run) {
+      parallel_ranges(run, plan->output_lines, line_cost(*plan),
+                      [&](int64_t first, int64_t end, std::byte* scratch) { pick_lines(run, first, end, scratch); });
+    };
+    return {.run = run, .thread_scratch = layout.bytes(), .method = "picked floats"};
+  }
+
+  // A task must first load its input lines, so it takes at least 16 output lines to make up for that.
+  static int64_t line_cost(const ResizePlan& plan) { return std::min<int64_t>(plan.output_line() / 4, 2048); }
 
   // `values` are whole pixels of an output line, from element `start` on.
   void fill_outside(const ResizePlan& plan, int64_t start, std::span<float> values) const {

@@ -1,8 +1,11 @@
 // Softmax along a range of axes.
 #include "ops/numeric/lines.h"
+#include "ops/numeric/matrices.h"
 
 namespace tidl {
 namespace {
+
+constexpr int64_t kShortLine = 100;
 
 class Softmax : public FloatLayer {
  public:
@@ -16,21 +19,34 @@ class Softmax : public FloatLayer {
     const Source source(input_, 0, inputs[0]);
     ScratchLayout layout = sink.scratch();
     const auto values = layout.add<float>(lines.tile_floats()), statistics = layout.add<float>(lines.tile_lines());
-    const auto run = [=, &row = kernels_.row](const Run& run) {
+    // Short lines fill the vectors only if they lie side by side.
+    const bool transposes = lines.inner() == 1 && lines.length() < kShortLine;
+    const auto columns = layout.add<float>(transposes * lines.tile_floats());
+    const auto run = [=, this](const Run& run) {
       lines.for_each_tile(run, [&](const Tile& tile, std::byte* scratch) {
-        const LineBlock block = lines.block(tile, values.at(scratch));
-        float* statistic = statistics.at(scratch);
-        source.load(run, lines.patch(tile), block.values);
-        row.fold(Fold::max, block, statistic);
-        row.shift_and_scale(block, statistic, nullptr);
-        row.decay(block.values, block.count * block.length);
-        row.fold(Fold::sum, block, statistic);
-        for (int64_t line = 0; line < tile.count; ++line) statistic[line] = 1.0f / statistic[line];
-        row.shift_and_scale(block, nullptr, statistic);
-        sink.finish(run, lines.patch(tile), block.values, scratch);
+        source.load(run, lines.patch(tile), values.at(scratch));
+        if (transposes) {
+          const Matrix rows{values.at(scratch), tile.count, lines.length(), lines.length(), 1};
+          const Matrix turned = rows.transposed().copy(kernels_, columns.at(scratch), tile.count);
+          apply({turned.values, tile.count, lines.length(), true}, statistics.at(scratch));
+          turned.transposed().copy(kernels_, rows.values, lines.length());
+        } else {
+          apply(lines.block(tile, values.at(scratch)), statistics.at(scratch));
+        }
+        sink.finish(run, lines.patch(tile), values.at(scratch), scratch);
       });
     };
     return {.run = run, .thread_scratch = layout.bytes()};
+  }
+
+  void apply(const LineBlock& block, float* statistics) const {
+    const RowKernels& row = kernels_.row;
+    row.fold(Fold::max, block, statistics);
+    row.shift_and_scale(block, statistics, nullptr);
+    row.decay(block.values, block.count * block.length);
+    row.fold(Fold::sum, block, statistics);
+    row.invert(statistics, block.count);
+    row.shift_and_scale(block, nullptr, statistics);
   }
 
   AxisRange axes_;

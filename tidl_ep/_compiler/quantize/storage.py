@@ -9,7 +9,7 @@ from .editing import conversion, moved_inputs, moves_data, reals, rewire, trait,
 from .statistics import Statistics, Summary
 
 # Kinds that are bound by memory and do not amplify the rounding of their inputs.
-STREAMING = frozenset({"conv", "elementwise", "pool", "sum_pool", "resize", "reduce"})
+STREAMING = frozenset({"conv", "elementwise", "max_pool", "sum_pool", "resize", "resize_nearest", "reduce"})
 TINY_ROWS = 4
 HUGE_ELEMENTS = 2**21
 
