@@ -151,5 +151,5 @@ def test_the_pictures_in_the_artifacts_are_well_formed_and_name_everything(tidl)
     ],
 )
 def test_an_error_is_one_line(line, message, classifier, tidl):
-    *notes, error = tidl(line, status=1).splitlines()
-    assert error.startswith("error: ") and message in error and len(notes) <= 1
+    (error,) = tidl(line, status=1).splitlines()
+    assert error.startswith("error: ") and message in error

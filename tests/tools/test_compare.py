@@ -33,6 +33,7 @@ def test_a_sound_compilation_is_measured_and_left_alone(tidl):
     assert result["outputs"][0]["db"] == pytest.approx(measured_db(model), abs=0.01)
     assert (result["loss_starts"], result["remedies"]) == (None, None)
     assert {"stem.relu:0", "block2.add:0", "scores:0"} <= {layer["tensor"] for layer in result["layers"]}
+    assert len({(layer["tensor"], layer["subgraph"]) for layer in result["layers"]}) == len(result["layers"])
     assert {layer["subgraph"] for layer in result["layers"]} == {0, 1}
     assert all(20 < layer["db"] <= layer["own_db"] + 3 for layer in result["layers"])
     assert files == {path: path.read_bytes() for path in Path("art").rglob("*") if path.is_file()}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._compiler.options import Options
+from .._importers.files import Error
 from .._importers.frames import Frame
 from .probe import LayerError
 from .sessions import FilePath, Runtime
@@ -55,9 +56,13 @@ def try_remedies(
     for description, changes in _candidates(options, layers):
         log.info("trying: %s", description)
         with tempfile.TemporaryDirectory() as scratch:
-            quiet = {"debug_level": 0, _RANGES_FILE: ""}
-            compile_frames(model, calibration, Path(scratch), {**options, **changes, **quiet}, runtime)
-            after = worst_db(scratch, held_out)
+            aside = {"advanced_options:log_file_name": f"{scratch}/log.txt", _RANGES_FILE: ""}
+            try:
+                compile_frames(model, calibration, Path(scratch), {**options, **changes, **aside}, runtime)
+                after = worst_db(scratch, held_out)
+            except Error as error:  # the comparison itself is still worth having
+                log.warning("that trial failed: %s", error)
+                continue
         if after >= best + _WORTHWHILE_DB or before < target_db <= after:
             flags = shlex.join(word for key, value in changes.items() for word in ("--option", f"{key}={value}"))
             remedies.append(Remedy(description, changes, flags, before, best := after))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
+import onnxruntime as ort
 import typer
 from typer import Argument, Option
 
@@ -19,6 +20,8 @@ from .output_files import refuse_overwriting, write_npz
 from .postprocess import Classes, top_classes, write_overlays
 from .report import write_report
 from .sessions import Runtime
+
+_WARNINGS, _ERRORS = 2, 3  # ONNX Runtime's levels
 
 app = typer.Typer(
     help="Check, compile, run and debug ONNX models in fixed point.",
@@ -62,9 +65,15 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _common(
-    version: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Print it.")] = False,
+    context: typer.Context,
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
 ) -> None:
-    pass
+    # The providers' notes repeat our summaries, but their progress bar comes only with them. Warnings always show.
+    if context.invoked_subcommand not in ("compile", "import") or not sys.stderr.isatty():
+        ort.set_default_logger_severity(_ERRORS)
+        context.call_on_close(lambda: ort.set_default_logger_severity(_WARNINGS))
 
 
 def _show(result: object, view: views.View, as_json: bool) -> None:

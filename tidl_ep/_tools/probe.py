@@ -37,7 +37,6 @@ class LayerError:
 def float_session(model: FilePath, names: set[str], runtime: Runtime) -> Session:
     """A CPU session that returns the model's outputs, and all the named tensors that it can find."""
     proto, settings = read_onnx(Path(model)), session_options(runtime)
-    settings.log_severity_level = 3
     if not names <= _tensor_names(proto):  # the rest was made by the optimisations that ran before the provider
         with tempfile.TemporaryDirectory() as scratch:
             optimizing = session_options(runtime)
@@ -111,6 +110,8 @@ class Probe:
         self._executable.run(inputs, observe=observe)
 
     def results(self) -> list[LayerError]:
+        """A tensor is listed once, without its copies in other layouts."""
+        first = {tensor.onnx_name: tensor for tensor in reversed(self._watches)}
         return [
             LayerError(
                 tensor=tensor.onnx_name or "",
@@ -126,7 +127,7 @@ class Probe:
                 histogram=histogram(*map(np.concatenate, zip(*watch.samples, strict=True))),
             )
             for tensor, watch in self._watches.items()
-            if watch.count
+            if watch.count and first[tensor.onnx_name] is tensor
         ]
 
 

@@ -84,11 +84,12 @@ def _error_chart(result: Comparison) -> _Chart:
 
 
 def _work_chart(work: Sequence[tuple[str, int]]) -> _Chart:
-    points = [_Point(name, count / 1e6) for name, count in work if count]
+    total = sum(count for _, count in work)
+    points = [_Point(name, 100 * count / total) for name, count in work if count]
     largest = max((point.value for point in points), default=1)
     unit = 10 ** math.floor(math.log10(largest))
     top = math.ceil(largest / unit) * unit
-    return _Chart("Work along the network", "million multiply-accumulates", points, [0, top / 2, top])
+    return _Chart("Work along the network", "% of the multiply-accumulates", points, [0, top / 2, top])
 
 
 def _outline(counts: Sequence[int], others: Sequence[int]) -> str:

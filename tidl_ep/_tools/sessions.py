@@ -47,6 +47,7 @@ def plain_errors(subject: object = "") -> Iterator[None]:
 
 def session_options(runtime: Runtime) -> Any:
     settings = ort.SessionOptions()
+    settings.log_severity_level = 3  # ONNX Runtime's warnings about a model would come once for each session
     settings.intra_op_num_threads = runtime.threads
     for library in runtime.custom_op_libraries:
         with plain_errors():

@@ -1,8 +1,9 @@
 """Each result as sentences and tables, which the terminal and the HTML report both show."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from .._compiler.record import NodePlace
 from .benchmark import Benchmark
@@ -24,6 +25,13 @@ class Table:
     marked_rows: Sequence[int] = ()
     histograms: Sequence[Histogram | None] = ()  # one for each row, in the report only
     histogram_title: str = ""
+
+    def trimmed(self) -> Self:
+        """Without the columns of numbers that are empty throughout."""
+        first = len(self.text_columns)
+        kept = [index for index in range(len(self.number_columns)) if any(row[first + index] for row in self.rows)]
+        rows = [row[:first] + [row[first + index] for index in kept] for row in self.rows]
+        return replace(self, number_columns=[self.number_columns[index] for index in kept], rows=rows)
 
 
 @dataclass(frozen=True)
@@ -75,11 +83,11 @@ def of_comparison(result: Comparison) -> View:
             _db(output.db),
             "" if output.largest_error is None else f"{output.largest_error:.3g}",
             "" if output.equal is None else f"{output.equal:.2%}",
-            str(output.other_shape),
+            str(output.other_shape or ""),
         ]
         for output in result.outputs
     ]
-    outputs = Table("Outputs", ["Output"], ["dB", "Max error", "Equal", "Frames of another shape"], rows)
+    outputs = Table("Outputs", ["Output"], ["dB", "Max error", "Equal", "Frames of another shape"], rows).trimmed()
     return View([layers, outputs], _verdict(result))
 
 
@@ -94,8 +102,9 @@ def _verdict(result: Comparison) -> list[str | Command]:
     noisiest = ", ".join(
         f"'{x.tensor}' ({_db(x.own_db)} dB)" for x in sorted(result.layers, key=lambda x: x.own_db)[:3]
     )
+    nodes = next(layer.nodes for layer in result.layers if layer.tensor == result.loss_starts)
     lines: list[str | Command] = [
-        f"An output is below {target}. The loss starts at '{result.loss_starts}'.",
+        f"An output is below {target}. The loss starts at '{result.loss_starts}' ({', '.join(nodes) or 'an input'}).",
         f"The noisiest layers on their own: {noisiest}.",
     ]
     for remedy in result.remedies or ():
@@ -109,7 +118,7 @@ def _verdict(result: Comparison) -> list[str | Command]:
 
 def of_inspection(result: Inspection) -> View:
     def row(layer: LayerFacts) -> list[str]:
-        scales = " to ".join(dict.fromkeys(f"{pick(layer.scales):.2g}" for pick in (min, max))) if layer.scales else ""
+        scales = "..".join(dict.fromkeys(f"{pick(layer.scales):.2g}" for pick in (min, max))) if layer.scales else ""
         shape = "x".join("?" if size is None else str(size) for size in layer.shape)
         figures = layer.multiply_accumulates, layer.weight_bytes, layer.traffic_bytes
         bits = str(layer.weight_bits or "")
