@@ -84,7 +84,7 @@ def _open_ours(model: Path, folder: Path, threads: int, provider: str = "TIDLExe
     import tidl_ep  # noqa: F401
 
     providers = [(provider, {"artifacts_folder": str(folder), **more}), "CPUExecutionProvider"]
-    return partial(ort.InferenceSession(model, _settings(threads), providers=providers).run, None)
+    return partial(ort.InferenceSession(model, _settings(threads), providers=providers, enable_fallback=0).run, None)
 
 
 def _compile_ours(bits: int, model: Path, frames: list[Frame], folder: Path) -> None:
