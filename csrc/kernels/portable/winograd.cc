@@ -7,6 +7,7 @@ namespace {
 
 constexpr int kShortLanes = kLanes > 1 ? 2 * kLanes : 8;
 using Shorts = int16_t __attribute__((vector_size(2 * kShortLanes)));
+using UnalignedShorts = int16_t __attribute__((vector_size(2 * kShortLanes), aligned(2)));
 
 inline Shorts load_widened(const uint8_t* source) {
   Shorts wide;
@@ -62,15 +63,18 @@ void winograd_input(const uint8_t* const* pixels, int64_t channels, int16_t* tar
     Shorts half[kSize][kSize], line[kSize], result[kSize];
 #pragma GCC unroll 1
     for (int y = 0; y < kSize; ++y) {
+#pragma GCC unroll 6
       for (int x = 0; x < kSize; ++x) line[x] = load_widened(pixels[y * kSize + x] + channel);
       spread(line, half[y]);
     }
 #pragma GCC unroll 1
     for (int x = 0; x < kSize; ++x) {
+#pragma GCC unroll 6
       for (int y = 0; y < kSize; ++y) line[y] = half[y][x];
       spread(line, result);
+#pragma GCC unroll 6
       for (int y = 0; y < kSize; ++y) {
-        __builtin_memcpy(target + (y * kSize + x) * stride + channel, &result[y], sizeof(Shorts));
+        *reinterpret_cast<UnalignedShorts*>(target + (y * kSize + x) * stride + channel) = result[y];
       }
     }
   }
@@ -84,12 +88,15 @@ void winograd_output(const int32_t* source, int64_t stride, int64_t columns, int
     U32 half[kSize][kOutputs], line[kSize], result[kOutputs];
 #pragma GCC unroll 1
     for (int y = 0; y < kSize; ++y) {
+#pragma GCC unroll 6
       for (int x = 0; x < kSize; ++x) line[x] = U32(load(source + (y * kSize + x) * stride + column));
       gather(line, half[y]);
     }
     for (int x = 0; x < kOutputs; ++x) {
+#pragma GCC unroll 6
       for (int y = 0; y < kSize; ++y) line[y] = half[y][x];
       gather(line, result);
+#pragma GCC unroll 6
       for (int y = 0; y < kOutputs; ++y) {
         store(target + y * row_pitch + x * pixel_pitch + column, unscale<kOutputs>(result[y]));
       }
