@@ -74,17 +74,17 @@ def _advance(layer: Layer, frames: list[Values], expired: list[Tensor]) -> None:
 
 def _sample(layer: Layer, twin: Layer, form: Quantization, floats: list[Values], codes: list[Values]) -> Samples | None:
     weights, groups = layer.attributes["weights"], layer.attributes["groups"]
-    matrix = weights.reshape(groups, len(weights) // groups, -1).transpose(0, 2, 1)
+    scales = np.broadcast_to(form.scales, groups * weights.shape[3]).reshape(groups, 1, -1)
+    steps = np.tile(scales, weights.shape[1] * weights.shape[2])
     count = -(-np.clip(WINDOWS_PER_INPUT * weights[0].size, FEWEST_WINDOWS, MOST_WINDOWS) // len(floats))
     random = np.random.default_rng(0)
-    seen, sums = [], []
+    parts = []
     for float_values, fixed_values in zip(floats, codes, strict=True):
         exact, rounded = float_values[layer.inputs[0]], fixed_values[twin.inputs[0]]
         if exact.size and exact.shape == rounded.shape:
             windows = Windows(layer, exact.shape, count, random)
-            seen.append(windows.read(rounded, form.zero_points))
-            sums.append(windows.read(exact) @ matrix)
-    if not sum(part.size for part in seen):
-        return None
-    samples = Samples(np.concatenate(seen, axis=1), np.concatenate(sums, axis=1), len(seen))
-    return samples if np.isfinite(samples.sums).all() else None
+            if windows.positions:
+                means = windows.mean(exact) / steps, windows.mean(rounded, form.zero_points)
+                parts.append((windows.sample(exact) / steps, windows.sample(rounded, form.zero_points), *means))
+    samples = Samples(*(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))) if parts else None
+    return samples if samples and np.isfinite(samples.exact_means).all() else None

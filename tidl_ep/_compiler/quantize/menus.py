@@ -23,7 +23,7 @@ from .windows import folded_weights
 
 SAMPLED_FILTERS = 64
 MANY_WEIGHTS = 2**18  # from here, a layer with few rows is bound by their bytes
-COMPENSATED_SHARE = 0.5  # the harm of compensated weight errors, beside that of white noise of their energy
+COMPENSATED_SHARE = 0.7  # the harm of compensated weight errors, beside that of white noise of their energy
 
 
 def allowed_schemes(

@@ -13,18 +13,22 @@ from .windows import folded_weights
 
 LONGEST_FILTER = 4608  # the covariance of a longer one takes too long to factor
 LEAST_DAMPING = 0.01
-SAMPLE_DAMPING = 0.1  # times the inputs for each sampled window
+SAMPLE_DAMPING = 0.25  # times the inputs for each sampled window
 FRAME_DAMPING = 0.1  # divided by the frames
 MOST_DAMPING = 4.0  # past this, the samples say too little
+FEWEST_CORRECTING_FRAMES = 4
 BIAS_DOUBT = 8  # windows; with as few, half of the mean error is corrected
 
 
 class Samples(NamedTuple):
-    """The same windows in both networks, as [groups, windows, weights of a filter]."""
+    """The same windows in both networks, in steps of the input: [groups, windows, weights of a filter], by frame."""
 
-    codes: np.ndarray  # in the fixed-point network, less their zero points
-    sums: np.ndarray  # what the float network makes of its own, without the bias: [groups, windows, filters]
-    frames: int
+    exact: np.ndarray
+    rounded: np.ndarray
+    # Each frame's mean window. A sample's would not do: an error in a bias is the same at every pixel, so it harms far
+    # more than noise of its size.
+    exact_means: np.ndarray
+    rounded_means: np.ndarray
 
 
 def keeps_pinned_weights(layer: Layer, form: Quantization) -> bool:
@@ -44,52 +48,69 @@ def fit_weights(layer: Layer, form: Quantization, scheme: Scheme, samples: Sampl
     """Make the layer's sums over its quantized input as close as they can be to those of the float network."""
     shape, groups = tap_shape(layer), layer.attributes["groups"]
     weights = folded_weights(layer, form).reshape(groups, shape[0] // groups, -1).transpose(0, 2, 1)
-    order, feedback = np.arange(weights.shape[1]), None
-    if samples and settings.compensate_rounding and (solved := _solve(weights, samples)):
-        weights, order, feedback = solved
+    target, order, feedback = weights, np.arange(weights.shape[1]), None
+    if samples and settings.compensate_rounding and (factored := _factor(samples)):
+        factors, rising = factored
+        target = weights + _correction(weights, samples, factors, rising)
+        order, feedback = rising[::-1], factors[:, ::-1, ::-1] / np.einsum("gii->gi", factors)[:, ::-1, None]
 
-    steps, _ = choose_steps(weights.transpose(0, 2, 1).reshape(shape), scheme, feedback is not None)
+    steps, _ = choose_steps(target.transpose(0, 2, 1).reshape(shape), scheme, feedback is not None)
     units = steps.astype(FLOAT).reshape(groups, 1, -1)
     sets = set_numbers(shape, scheme.depth)[order] if scheme.depth else None
     codes = np.empty_like(weights)
-    codes[:, order] = round_weights(np.ascontiguousarray(weights[:, order] / units), scheme.limit, feedback, sets)
+    codes[:, order] = round_weights(np.ascontiguousarray(target[:, order] / units), scheme.limit, feedback, sets)
 
     if samples and settings.correct_bias:
-        windows = samples.codes.shape[1]
-        mean_sums = (samples.codes.mean(axis=1, keepdims=True, dtype=np.float64) @ codes) * units
-        gap = samples.sums.mean(axis=1, keepdims=True, dtype=np.float64) - mean_sums
-        layer.attributes["bias"] = (layer.attributes["bias"] + gap.ravel() * windows / (windows + BIAS_DOUBT)).astype(
-            FLOAT
-        )
+        windows = samples.exact.shape[1]
+        gap = (samples.exact_means @ weights - (samples.rounded_means @ codes) * units).mean(axis=1, dtype=np.float64)
+        trust = windows / (windows + BIAS_DOUBT)
+        layer.attributes["bias"] = (layer.attributes["bias"] + trust * gap.ravel()).astype(FLOAT)
     _store(layer, codes.transpose(0, 2, 1).reshape(shape), steps, scheme, form)
 
 
-def _solve(weights: np.ndarray, samples: Samples) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """Weights that also undo what they can of the input's error, the order to round them in, and the feedback."""
-    groups, windows, inputs = samples.codes.shape
-    damping = LEAST_DAMPING + SAMPLE_DAMPING * inputs / windows + FRAME_DAMPING / samples.frames
+def _centred(windows: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Part of the mean stays in: the bias will absorb these frames' mean, but other frames have another."""
+    return windows - np.float32(1 - (means.shape[1] + 1) ** -0.5) * means.mean(axis=1, keepdims=True)
+
+
+def _factor(samples: Samples) -> tuple[np.ndarray, np.ndarray] | None:
+    """The upper Cholesky factors of the damped covariances, and the order of the inputs in them."""
+    _, windows, inputs = samples.rounded.shape
+    damping = LEAST_DAMPING + SAMPLE_DAMPING * inputs / windows + FRAME_DAMPING / samples.rounded_means.shape[1]
     if damping > MOST_DAMPING or inputs > LONGEST_FILTER:
         return None
-    # Part of the mean stays in: the bias will absorb these frames' mean, but other frames have another.
-    removed = np.float32(1 - (samples.frames + 1) ** -0.5)
-    codes = samples.codes - removed * samples.codes.mean(axis=1, keepdims=True)
-    misses = samples.sums - removed * samples.sums.mean(axis=1, keepdims=True) - codes @ weights
-    pull = codes.transpose(0, 2, 1) @ misses
-    covariance = codes.transpose(0, 2, 1) @ codes
-    energy = np.einsum("gii->gi", covariance)  # a view
+    codes = _centred(samples.rounded, samples.rounded_means)
+    covariances = codes.transpose(0, 2, 1) @ codes
+    energy = np.einsum("gii->gi", covariances)  # a view
     # The factor's first input is rounded last, when no other can make up for it, so that is the weakest.
     rising = np.argsort(energy.sum(axis=0), kind="stable")
     energy += damping * (energy + energy.mean(axis=1, keepdims=True)) / 2 + windows / 12
-    covariance, pull = covariance.take(rising, axis=1).take(rising, axis=2), pull[:, rising]
-    for group in range(groups):
-        # LAPACK reads the transpose, and so leaves the factor's transpose in place.
-        factor, failed = spotrf(covariance[group].T, lower=True, overwrite_a=True)
-        if failed:
-            return None
-        pull[group] = spotrs(factor, pull[group], lower=True)[0]
-    refit = weights + pull[:, np.argsort(rising)]
-    feedback = covariance[:, ::-1, ::-1] / np.einsum("gii->gi", covariance)[:, ::-1, None]
-    return (refit, rising[::-1], feedback) if np.isfinite(refit).all() else None
+    factors = covariances.take(rising, axis=1).take(rising, axis=2)
+    # LAPACK reads the transpose, and so leaves the lower factor's transpose in place.
+    failures = [spotrf(matrix.T, lower=True, overwrite_a=True)[1] for matrix in factors]
+    return None if any(failures) else (factors, rising)
+
+
+def _correction(weights: np.ndarray, samples: Samples, factors: np.ndarray, rising: np.ndarray) -> np.ndarray:
+    """The change of weights that undoes what earlier layers did to the signal, as far as it holds on other frames.
+
+    Errors are regressed on the exact input. On the rounded one, least squares would also damp weak signals to
+    suppress white noise, which later layers average out anyway.
+    """
+    if samples.exact_means.shape[1] < FEWEST_CORRECTING_FRAMES:
+        return np.zeros_like(weights)
+    exact = _centred(samples.exact, samples.exact_means)
+    misses = (exact - _centred(samples.rounded, samples.rounded_means)) @ weights
+    halves = np.array_split(exact, 2, axis=1), np.array_split(misses, 2, axis=1)
+    pulls = np.concatenate([x.transpose(0, 2, 1) @ y for x, y in zip(*halves, strict=True)], axis=2)[:, rising]
+    changes = np.array([spotrs(factor.T, pull, lower=True)[0] for factor, pull in zip(factors, pulls, strict=True)])
+    (first_pull, second_pull), (first, second) = np.split(pulls, 2, axis=2), np.split(changes, 2, axis=2)
+    # What the two halves of the frames agree on, as a share of all that they ask for.
+    agreed = 4 * np.sum(first_pull * second, dtype=np.float64)
+    asked = np.sum((first_pull + second_pull) * (first + second), dtype=np.float64)
+    if not 0 < agreed <= asked < np.inf:
+        return np.zeros_like(weights)
+    return (first + second)[:, np.argsort(rising)] * np.float32((agreed / asked) ** 2)
 
 
 def _store(layer: Layer, codes: np.ndarray, scales: np.ndarray, scheme: Scheme, form: Quantization) -> None:
