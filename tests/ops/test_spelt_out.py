@@ -44,6 +44,20 @@ def test_softmax(shift_axis, expected):
     assert kinds(graph)[-1] == "softmax" and len(graph.layers) == expected
 
 
+@pytest.mark.parametrize("batch", [2, None])
+@pytest.mark.parametrize(
+    ("sizes", "scale", "recognised"),
+    [([0, 3, -1], 1.0, True), ([0, 3, -1], 2.0, False), ([0, 4, -1], 1.0, False), ([-1, 3, 20], 1.0, False)],
+)
+def test_group_normalization_as_pytorch_exports_it(batch, sizes, scale, recognised):
+    g = GraphBuilder()
+    x = g.conv(g.input([2, 3, 4, 5], declared=[batch, 3, 4, 5]), 3, 6)
+    y = g.op("InstanceNormalization", g.op("Reshape", x, sizes), np.full(sizes[1], scale), np.zeros(sizes[1]))
+    y = g.op("Mul", g.op("Reshape", y, g.op("Shape", x)), g.rng.normal(size=(6, 1, 1)))
+    graph = assert_lowers(g.model(g.conv(g.op("Relu", y), 6, 2)), g.feeds())
+    assert (kinds(graph) == ["transpose", "conv", "normalize", "conv", "transpose"]) == recognised
+
+
 def multi_head(g, adjust, declared=None):
     x = g.input([2, 9, 12], declared=declared)
 
@@ -62,7 +76,9 @@ ADJUSTMENTS = {
     "infinite mask": lambda g, s: g.op("Add", g.op("Div", s, 2.0), np.where(HIDDEN, -np.inf, 0)),
     "where": lambda g, s: g.op("Where", HIDDEN, -np.inf, g.op("Add", s, g.rng.normal(size=(3, 9, 9)))),
     "variable mask": lambda g, s: g.op("Add", g.input([2, 1, 1, 9]), s),
-    "scaled masks": lambda g, s: g.op("Mul", g.op("Add", g.op("Add", s, g.input([1, 1, 9, 9])), g.rng.normal(size=9)), -2.0),
+    "scaled masks": lambda g, s: g.op(
+        "Mul", g.op("Add", g.op("Add", s, g.input([1, 1, 9, 9])), g.rng.normal(size=9)), -2.0
+    ),
 }
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..builder import Builder
-from ..ir import FLOAT, INDEX
+from ..ir import FLOAT, INDEX, Shape
 from ..source import Node, require
 from ._arguments import planned
 from ._functions import require_float
@@ -34,7 +34,7 @@ def top_k(builder: Builder, node: Node) -> None:
     known = static_sizes(builder, count)
     require(len(known) == 1, "its K is not one number")
     shape, largest = lines.shape_with(*known), int(bool(node.attributes.get("largest", 1)))
-    outputs = [(shape, FLOAT), (shape, INDEX)]
+    outputs: list[tuple[Shape, np.dtype]] = [(shape, FLOAT), (shape, INDEX)]
     results = builder.layer_with_outputs("top_k", [lines.tensor, count], outputs, axes=lines.axes, largest=largest)
     for value, tensor in zip(node.outputs, results, strict=False):
         if value:

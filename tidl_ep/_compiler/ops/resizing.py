@@ -32,7 +32,7 @@ def resize(builder: Builder, node: Node) -> None:
     axes = axes_in(node.attributes.get("axes") or range(x.rank), x.rank)
     require(target.shape in ((len(axes),), (None,)), "it needs one entry for each axis")
     entries = [axes.index(axis) if axis in axes else -1 for axis in layout]
-    attributes = _method(node) | {"entries": entries}
+    attributes: dict[str, Any] = _method(node) | {"entries": entries}
     policy = node.attributes.get("keep_aspect_ratio_policy", "stretch") if target.dtype == INDEX else "stretch"
     require(policy in ("stretch", "not_larger", "not_smaller"), f"its aspect ratio policy '{policy}' is unknown")
     known = _known_sizes(builder, tensor, target, entries) if policy == "stretch" else [None] * x.rank

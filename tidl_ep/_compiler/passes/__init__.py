@@ -22,7 +22,7 @@ from .hoisting import hoist_function
 from .matrix_views import fold_input_views, fold_output_view
 from .rearrangements import merge_reshapes, merge_transposes, round_input_while_transposing, transpose_before_pad
 from .resampling import fold_pool_padding, transpose_before_resize
-from .statistics import absorb_centring, recognise_normalization, recognise_softmax
+from .statistics import absorb_centring, recognise_groups, recognise_normalization, recognise_softmax
 from .trained_ranges import adopt_trained_ranges
 
 _TIDY = (drop_copy, merge_transposes, merge_reshapes)
@@ -32,7 +32,7 @@ PASSES: list[Callable[[Graph], object]] = [
     remove_dead_layers,
     sweep(*_TIDY, drop_repeat, transpose_before_pad, round_input_while_transposing),
     # Here every element-wise layer is still one ONNX node, and nothing is fused.
-    sweep(recognise_normalization, recognise_softmax, absorb_centring),
+    sweep(recognise_normalization, recognise_softmax, absorb_centring, recognise_groups),
     sweep(*_TIDY, fold_input_views, fold_output_view, fuse_attention),
     sweep(*_TIDY, drop_repeat, fold_pool_padding, transpose_before_resize),
     sweep(merge_chain, convolve_before_upsampling),

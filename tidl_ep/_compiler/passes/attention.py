@@ -50,7 +50,8 @@ def _fused(editor: Editor, layer: Layer, weights: View, value: View, output: Vie
         query, key, written = key.transposed(), query.transposed(), written.transposed()
     if written.split or written.order != weights.order:
         return None
-    views, layers = {"query": query, "key": key.transposed(), "value": value}, []
+    views = {"query": query, "key": key.transposed(), "value": value}
+    layers: list[Layer] = []
     if scores.mask:
         mask, layers = _mask_tensor(scores.mask, softmax)
         if not (mask_view := _mask_view(mask, weights.order)):

@@ -22,7 +22,7 @@ def transpose_before_resize(editor: Editor, layer: Layer) -> list[Layer] | None:
     small = unnamed(source, "transposed", shape=permuted(source.shape, order), pinned=None)
     attributes = resize.attributes | {"entries": list(permuted(resize.attributes["entries"], order))}
     if "crop" in attributes:
-        attributes["crop"] = attributes["crop"][list(order)]
+        attributes["crop"] = np.take(attributes["crop"], order, 0)
     return [
         Layer("transpose", f"{resize.name}/transpose", [source], [small], layer.attributes, nodes=layer.nodes),
         replace(resize, kind="resize", inputs=[small, target], outputs=layer.outputs, attributes=attributes),

@@ -1,13 +1,14 @@
-"""Recognises RMS and layer normalisation and softmax, where a model spells them out with reductions.
+"""Recognises RMS, layer and group normalisation and softmax, where a model spells them out.
 
 As one layer they make one pass, and their squares and exponentials are never quantized.
 """
 
+import math
 from dataclasses import replace
 
 from ..ir import Layer, Step, Tensor
-from .affine import Term, scalar
-from .editor import Editor
+from .affine import Term, numbers, scalar
+from .editor import Editor, unnamed
 from .patterns import arguments_of, producer_of
 
 
@@ -45,6 +46,42 @@ def absorb_centring(editor: Editor, layer: Layer) -> list[Layer] | None:
         return None
     changes = {"centre": 1} if layer.kind == "normalize" else {}
     return [replace(layer, inputs=reduce.inputs[:1], attributes=layer.attributes | changes)]
+
+
+def recognise_groups(editor: Editor, layer: Layer) -> list[Layer] | None:
+    """PyTorch's GroupNorm: an instance normalisation of [N, groups, -1], which would need the channels first."""
+    if layer.kind != "reshape":
+        return None
+    tensor, output = layer.inputs[0], layer.outputs[0]
+    if (arguments := arguments_of(editor, tensor, "fma")) and _all(arguments[1], 1) and _all(arguments[2], 0):
+        normalize = producer_of(editor, arguments[0], "normalize")
+    else:
+        normalize = producer_of(editor, tensor, "normalize")
+    split = normalize and producer_of(editor, normalize.inputs[0], "reshape")
+    transpose = split and producer_of(editor, split.inputs[0], "transpose")
+    if not normalize or not split or not transpose or list(normalize.attributes["axes"]) != [2, 3]:
+        return None
+    image, grouped, rank = transpose.inputs[0], tensor.shape, len(output.shape)
+    if list(transpose.attributes["order"]) != [0, rank - 1, *range(1, rank - 1)] or len(grouped) != 3:
+        return None
+    # With only the batch left open, equal static sizes mean equal shapes.
+    if output.shape != split.inputs[0].shape or not all(output.shape[1:]) or not (groups := grouped[1]):
+        return None
+    channels, sizes = image.channels or 1, split.inputs[1].constant
+    copies_batch = sizes is not None and sizes[0] == 0 == split.attributes.get("zero_copies", [-1])[0]
+    keeps_batch = copies_batch or (grouped[2] or 0) * groups == math.prod(size or 0 for size in output.shape[1:])
+    if channels % groups or not keeps_batch:
+        return None
+    result = unnamed(image, "normalized", pinned=None)
+    attributes = normalize.attributes | {"axes": [1, rank - 1], "group": channels // groups}
+    return [
+        replace(normalize, inputs=[image], outputs=[result], attributes=attributes),
+        replace(layer, kind="transpose", inputs=[result], attributes=transpose.attributes),
+    ]
+
+
+def _all(term: Term, number: float) -> bool:
+    return (array := numbers(term)) is not None and bool((array == number).all())
 
 
 def _quotients(editor: Editor, layer: Layer) -> list[tuple[Tensor, Term]]:
