@@ -212,6 +212,11 @@ class Resize : public FloatLayer {
       for (int64_t start = 0; start < length; start += piece) {
         float* target = sink ? blended.at(scratch) : run.output<float>(0) + line * length + start;
         const std::span<float> values(target, std::min(piece, length - start));
+        // Stores that miss the cache would hold up everything after them, so the next line's are announced.
+        if (!sink && line + 1 < plan->output_lines) {
+          for (size_t i = 0; i < values.size(); i += kAlignment / sizeof(float))
+            __builtin_prefetch(target + length + i, 1);
+        }
         if (inside) {
           kernels_.row.blend(lines.at(scratch), weights.at(scratch), taps, start, values.size(), values.data());
           fill_outside(*plan, start, values);
