@@ -15,7 +15,7 @@ from .names import check_names
 from .pins import settle_pins
 from .plan import Planner
 from .prototxt import Stored
-from .running import Frame
+from .running import Frame, distinct
 from .settings import Progress, Settings
 from .statistics import collect_statistics
 from .storage import choose_storage, huge_tails
@@ -29,7 +29,7 @@ __all__ = ["Progress", "Settings", "check_names", "quantize"]
 def quantize(graph: Graph, frames: list[Frame], settings: Settings, progress: Progress = lambda *_: None) -> Graph:
     """The graph is left as it is. Its inputs and outputs keep their types in the result."""
     settings = _adapted(settings, graph)
-    graph = copy_graph(graph)
+    graph, frames = copy_graph(graph), distinct(frames)
     statistics = collect_statistics(graph, frames, progress)
     routes = trace_routes(graph, max(frames, key=lambda frame: sum(array.size for array in frame)))
     settle_pins(graph, routes, statistics)

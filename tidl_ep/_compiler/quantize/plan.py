@@ -7,12 +7,13 @@ from ..ir import Graph, Layer, Quantization, Tensor
 from . import costs
 from .editing import reals
 from .formats import NARROW, WIDE, Range, format_for
+from .headroom import stretched, stretches
 from .importance import Importance, filter_importance
 from .menus import allowed_schemes, noiseless_options, with_weight_noise
 from .names import named_layers
 from .precision import Candidate, Menu, Option, allocate
 from .prototxt import Stored
-from .ranges import Choice, function_bounds, plain_range, search_range, wide_range
+from .ranges import Bounds, Choice, function_bounds, plain_range, saturated_bounds, search_range, wide_range
 from .running import Frame
 from .schemes import Scheme, is_depthwise, multiplies_wide
 from .sensitivity import Sensitivity, measure_sensitivity
@@ -49,6 +50,11 @@ class Planner:
         light = sum(costs.light_cycles(layer, self.statistics) for layer in self.graph.layers if layer not in menus)
         allocation = allocate(menus, candidates, light, self.settings.time_factor)
 
+        kept = {group: sensitivities[group] for group in narrow if group not in allocation.promoted}
+        for group, factor in stretches(kept, allocation.noise).items():
+            if self.settings.search_ranges and not self._stored_of(group):
+                ranges = {t: stretched(choices[t].span, factor, self._bounds(t)) for t in group.rounded}
+                formats |= self._formats(group, ranges, False)
         for group in (group for group in self.groups if group in wide or group in allocation.promoted):
             # Float is the safer wide form, and serves wherever no convolution reads the values.
             if self._convs_of(group) or self.tails.intersection(group.classes) or self._stored_of(group):
@@ -99,13 +105,16 @@ class Planner:
         first = bool(convs) and all(multiplies_wide(layer) and not is_depthwise(layer) for layer in convs)
         return self.settings.promote and (first or all(is_tiny(self.statistics[tensor]) for tensor in group.classes))
 
+    def _bounds(self, tensor: Tensor) -> Bounds:
+        return saturated_bounds(self.statistics[tensor], function_bounds(self._producers[tensor]))
+
     def _narrow_range(self, tensor: Tensor) -> Choice:
         summary, per_channel = self.statistics[tensor], self.settings.channel_ranges
         if tensor in self.stored:
             return Choice(self.stored[tensor].span)
         if not self.settings.search_ranges:
             return Choice(plain_range(summary, per_channel))
-        return search_range(summary, self.importance[tensor], function_bounds(self._producers[tensor]), per_channel)
+        return search_range(summary, self.importance[tensor], self._bounds(tensor), per_channel)
 
     def _wide_range(self, tensor: Tensor) -> Range:
         if tensor in self.stored:

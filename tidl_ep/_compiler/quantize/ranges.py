@@ -15,8 +15,9 @@ from .formats import Range
 from .statistics import Peaks, Summary
 
 FLOORS = (0.25, 0.5, 1.0, 2.0, 4.0, np.inf)  # times the typical reach; the last gives one range to the tensor
-MARGINS = (1.0, 1.1, 1.25, 1.5, 2.0)
-CLIPPING_WEIGHT = 4.0  # clipping hits the strongest features, and in one direction
+MARGINS = (1.0, 1.1, 1.25, 1.5, 2.0, 3.0)
+SATURATION = 0.99999
+CLIPPING_WEIGHT = 16.0  # clipping hits the strongest features, and in one direction
 ONE_FRAME_DOUBT = 0.6  # with nothing to leave out, other frames are taken to reach this share of the record
 WIDE_FLOOR = 4.0
 WIDE_HEADROOM = 4.0
@@ -42,6 +43,15 @@ def function_bounds(layer: Layer) -> Bounds:
             np.inf if high is None or low is None else max(float(high.max()), float(low.max()), 0.0),
         )
     return {"sigmoid": (0.0, 1.0), "tanh": (-1.0, 1.0)}.get(last.op, UNBOUNDED)
+
+
+def saturated_bounds(summary: Summary, bounds: Bounds) -> Bounds:
+    """Tighten the bounds to an extreme that several frames reach alike, such as white or the dip of a SiLU."""
+    below, above = (
+        peaks.first.max() if peaks.second.max() >= SATURATION * peaks.first.max() > 0 else np.inf
+        for peaks in (summary.below, summary.above)
+    )
+    return max(bounds[0], -below), min(bounds[1], above)
 
 
 def plain_range(summary: Summary, per_channel: bool = False) -> Range:

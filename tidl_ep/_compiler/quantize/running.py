@@ -1,5 +1,7 @@
 """Runs a graph on the engine one layer at a time, so that a pass can look at or change what flows between them."""
 
+from hashlib import sha256
+
 import numpy as np
 
 from ..engine import Executable
@@ -31,6 +33,15 @@ def expiring(graph: Graph) -> dict[Layer, list[Tensor]]:
     for tensor, layer in last.items():
         expired[layer].append(tensor)
     return expired
+
+
+def distinct(frames: list[Frame]) -> list[Frame]:
+    """A repeated frame would vouch for itself when it is left out."""
+
+    def fingerprint(frame: Frame) -> tuple[object, ...]:
+        return tuple((array.shape, sha256(np.ascontiguousarray(array).data).digest()) for array in frame)
+
+    return list({fingerprint(frame): frame for frame in frames}.values())
 
 
 def spread(frames: list[Frame], count: int) -> list[Frame]:

@@ -1,0 +1,28 @@
+"""Widens the 8-bit ranges whose rounding the outputs hardly feel, against inputs unlike any calibration frame."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from .formats import Range
+from .precision import NEGLIGIBLE_NOISE
+from .ranges import Bounds
+from .sensitivity import Sensitivity
+from .ties import Group
+
+SHARE = 0.15  # of the outputs' noise, which all widening together may add
+MOST_STRETCH = 2.0
+
+
+def stretches(sensitivities: Mapping[Group, Sensitivity], total_noise: float) -> dict[Group, float]:
+    """By how much each group's ranges may grow. Values that lie on their grid, such as pixels, are left on it."""
+    allowance = SHARE * (total_noise + NEGLIGIBLE_NOISE) / max(len(sensitivities), 1)
+    return {
+        group: min(float(np.sqrt(1 + allowance / noise)), MOST_STRETCH)
+        for group, (noise, inexact) in sensitivities.items()
+        if noise > 0 and inexact > 0.5
+    }
+
+
+def stretched(span: Range, factor: float, bounds: Bounds) -> Range:
+    return Range(np.maximum(span.low * factor, bounds[0]), np.minimum(span.high * factor, bounds[1]))
