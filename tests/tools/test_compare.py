@@ -7,6 +7,7 @@ from support.onnx_graphs import GraphBuilder, run_on_cpu
 from support.tool_models import small_classifier, uneven_channels
 
 import tidl_ep
+from tidl_ep._tools.advice import noisiest_tensors
 
 PLAIN = "--option accuracy_level=0 --option advanced_options:quantization_scale_type=0"
 
@@ -50,6 +51,17 @@ def test_the_loss_is_found_and_the_pasted_advice_removes_it(target, tidl):
     assert result["loss_starts"] == ("after.relu:0" if target == 20 else "stem.relu:0")
     tidl(f"compile m.onnx --data calibration.npy -o art {PLAIN} {result['remedies'][-1]['flags']}")
     assert measured_db(model) > target - 3
+
+
+def test_the_tensors_picked_for_16_bits_suffice_on_their_own(tidl):
+    g, model = uneven_channels()
+    save(g, model)
+    tidl(f"compile m.onnx --data calibration.npy -o art {PLAIN}")
+    names = noisiest_tensors(tidl_ep.compare("m.onnx", "art", "test.npy", advise=False).layers)
+    assert names == ["uneven:0", "after.relu:0"]
+    wide = f"--option advanced_options:output_feature_16bit_names_list={','.join(names)}"
+    tidl(f"compile m.onnx --data calibration.npy -o art {PLAIN} {wide}")
+    assert measured_db(model) > 20
 
 
 def test_calibration_on_other_data_shows_as_clipping(tidl):

@@ -87,13 +87,13 @@ def _candidates(options: Mapping[str, str], layers: Sequence[LayerError]) -> Ite
     if weakened:
         yield "return to the default quantization", base
     if parsed.tensor_bits == 8:
-        if names := _noisiest_tensors(layers):
+        if names := noisiest_tensors(layers):
             listed = ",".join(dict.fromkeys([*parsed.output_feature_16bit_names_list, *names]))
             yield "give the noisiest layers 16 bits", base | {_WIDE_TENSORS: listed}
         yield "use 16 bits throughout", base | {"tensor_bits": "16"}
 
 
-def _noisiest_tensors(layers: Sequence[LayerError]) -> list[str]:
+def noisiest_tensors(layers: Sequence[LayerError]) -> list[str]:
     """What the layers that make most of the noise read and write; never more than a quarter of the layers."""
     ranked = sorted(layers, key=lambda layer: layer.own_db)
     noises = [10 ** (-layer.own_db / 10) for layer in ranked]

@@ -78,8 +78,9 @@ def import_config(
     classes, pictures = _post_process(job, prepared, results)
     traces = network.parent / "trace" if job.trace_level else None
     if traces:
-        session = offloaded_session(model, folder, runtime, debug_level=job.trace_level, trace_folder=traces)
-        session.run(frames[0].load())
+        write_file(trace_log := traces / "log.txt", b"")
+        tracing = {"debug_level": job.trace_level, "trace_folder": traces, "advanced_options:log_file_name": trace_log}
+        offloaded_session(model, folder, runtime, **tracing).run(frames[0].load())
     inputs = [str(target) for target in model_inputs(prepared.model)]
     files = [*copies, statistics, *pictures]
     command = _run_command(job, prepared, model, folder)

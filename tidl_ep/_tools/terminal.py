@@ -3,10 +3,10 @@
 import json
 import logging
 import sys
+from collections.abc import Iterator
 from dataclasses import asdict, is_dataclass
 
 import rich.table
-from rich import box
 from rich.console import Console
 from rich.text import Text
 
@@ -20,7 +20,10 @@ def show(view: View) -> None:
     console = Console(highlight=False, width=None if sys.stdout.isatty() else _WIDTH_OF_A_PIPE)
     for table in view.tables:
         if table.rows:
-            console.print(Text(table.title, "bold"), _rendered(table), "", sep="\n")
+            console.print(Text(table.title, "bold"))
+            for row in _lines(table, console):
+                console.print(row, soft_wrap=True)
+            console.print()
     for line in view.summary:
         text = Text(f"  {printable(line.text)}", "bold") if isinstance(line, Command) else Text(printable(line))
         console.print(text, soft_wrap=True)
@@ -42,13 +45,22 @@ class Notes(logging.Handler):
         tell("note", record.getMessage())
 
 
-def _rendered(table: Table) -> rich.table.Table:
-    rendered = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name in table.text_columns:
-        rendered.add_column(name, overflow="fold")
-    for name in table.number_columns:
-        rendered.add_column(name.replace(" ", "\n", 1), justify="right", no_wrap=True)
+def _lines(table: Table, console: Console) -> Iterator[Text]:
+    """Prose is wrapped in its column. Beside figures, the name comes last instead, where it may be of any length."""
+    headings = table.text_columns + table.number_columns
+    order, width = list(range(len(headings))), console.width
+    if table.number_columns:
+        order, width = [*order[1:], 0], _WIDTH_OF_A_PIPE
+    grid = rich.table.Table(box=None, pad_edge=False, header_style="dim")
+    for column in order:
+        if column < len(table.text_columns):
+            grid.add_column(headings[column], overflow="fold")
+        else:
+            grid.add_column(headings[column].replace(" ", "\n", 1), justify="right")
     marked = set(table.marked_rows)
     for index, row in enumerate(table.rows):
-        rendered.add_row(*(Text(printable(cell)) for cell in row), style="yellow" if index in marked else None)
-    return rendered
+        grid.add_row(*(Text(printable(row[column]), "yellow" if index in marked else "") for column in order))
+    for segments in console.render_lines(grid, console.options.update_width(width), pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        yield line
