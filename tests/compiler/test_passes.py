@@ -201,3 +201,23 @@ def test_a_pointwise_convolution_moves_before_upsampling(g, mode, expected, targ
 
 def test_a_constant_addend_of_gemm_becomes_the_bias(g):
     assert inner_layers(g, g.op("Gemm", g.input([2, 3]), g.weights(3, 4), g.weights(4), beta=2.0)) == ["conv"]
+
+
+def test_a_gemm_between_reshapes_still_takes_its_residual(g):
+    x = g.op("Tanh", g.input([1, 5, 4]))
+    y = g.op("Reshape", g.op("Gemm", g.op("Reshape", x, [5, 4]), g.weights(4, 4), g.weights(4)), [1, 5, 4])
+    assert inner_layers(g, g.op("Add", x, y)) == ["elementwise tanh", "conv add"]
+
+
+def test_the_guard_against_fully_masked_rows_does_not_stop_attention_from_fusing(g):
+    mask = np.where(np.tri(4, k=-1), 0, -np.inf)
+    weights = g.op("Softmax", g.op("Add", g.op("MatMul", g.input([2, 4, 8]), g.input([2, 8, 4])), mask))
+    y = g.op("MatMul", g.op("Where", g.op("IsNaN", weights), 0.0, weights), g.input([2, 4, 8]))
+    assert inner_layers(g, y) == ["attention equal select"]
+
+
+def test_tokens_become_an_image_again_without_moving(g):
+    image = g.conv(g.input([2, 3, 6, 6], declared=[None, 3, None, None]), 3, 4)
+    tokens = g.op("MatMul", g.op("Transpose", g.op("Reshape", image, [0, 4, -1]), perm=[0, 2, 1]), g.weights(4, 4))
+    again = g.op("Reshape", g.op("Transpose", tokens, perm=[0, 2, 1]), g.op("Shape", image))
+    assert "transpose" not in inner_layers(g, g.conv(again, 4, 4))

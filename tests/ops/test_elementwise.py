@@ -87,11 +87,21 @@ def test_batch_normalization(shape, variable):
     assert_lowers(g.model(g.op("BatchNormalization", g.input(shape), *statistics, epsilon=0.1)), g.feeds())
 
 
-def test_where_needs_a_mask_that_the_data_does_not_decide():
+def test_where_needs_an_exact_mask():
     g = GraphBuilder()
     x = g.conv(g.input([1, 2, 4, 4]), 2, 3)
     assert_lowers(g.model(g.op("Where", np.tri(4, dtype=bool), x, -np.inf)), g.feeds())
-    assert_refused(g.model(g.op("Where", g.op("Greater", x, 0.0), x, 1.0)), "Where", "depends on the data")
+    assert_refused(g.model(g.op("Where", g.op("Greater", x, 0.0), x, 1.0)), "Where", "bool")
+
+
+def test_a_mask_from_the_inputs_stays_in_the_engine():
+    g = GraphBuilder(opset=14)
+    tokens, depth = g.input([2, 5], 0, 3, np.int64), g.input([2, 5])
+    mask = g.op("And", g.op("Cast", tokens, to=TensorProto.BOOL), g.op("GreaterOrEqual", depth, 0.0))
+    y = g.op("Where", mask, g.op("MatMul", depth, g.weights(5, 5)), g.op("Cast", g.op("Not", mask), to=1))
+    model = g.model(y)
+    model.graph.output[0].type.CopyFrom(model.graph.input[1].type)
+    assert_lowers(model, g.feeds())
 
 
 def test_integer_data_is_left_to_the_cpu():

@@ -235,7 +235,7 @@ def test_tensors_made_from_shapes():
         ("Unsqueeze", lambda g, x: g.op("Unsqueeze", x, list(range(7))), "rank 9"),
         ("Slice", lambda g, x: g.op("Slice", x, [1], [2**63 - 1], [1], [-1]), "backwards"),
         ("Split", lambda g, x: g.op("Split", x, [1, 1], axis=1, outputs=2)[0], "add up"),
-        ("Less", lambda g, x: g.op("Less", x, 0.5), "only on shapes"),
+        ("Less", lambda g, x: g.op("Less", x, 0.5), "type bool"),
     ],
 )
 def test_refusals_give_a_reason(op_type, build, reason):

@@ -68,11 +68,12 @@ class Inference:
         if value.constant is not None:
             return list(value.constant.shape)
         if value not in self._shapes:
-            self._shapes[value] = [self._sizes.new() if size is None else size for size in value.shape]
+            self._set_shape(value, [self._sizes.new() if size is None else size for size in value.shape])
         return self._shapes[value]
 
     def _set_shape(self, value: Value, shape: list[int]) -> None:
         self._shapes[value] = shape
+        value.factored_shape = tuple(map(self._sizes.factors, shape))
         value.known_shape = tuple(None if self._sizes.is_unknown(size) else size for size in shape)
 
     def _type(self, value: Value) -> onnx.TypeProto:
@@ -136,9 +137,9 @@ class Inference:
             case "ConstantOfShape" if sizes is not None:
                 self._set_shape(result, sizes)
             case "Expand" if sizes is not None:
-                rank = max(len(source), len(sizes))
-                pairs = zip(*([1] * (rank - len(shape)) + shape for shape in (source, sizes)), strict=True)
-                self._set_shape(result, [self._broadcast(*pair) for pair in pairs])
+                self._set_shape(result, self._broadcast(source, sizes))
+            case "GreaterOrEqual" | "LessOrEqual" if node.input(1).known_shape is not None:
+                self._set_shape(result, self._broadcast(source, self._shape(node.input(1))))
             case "Flatten":
                 axis = node.attributes.get("axis", 1)
                 self._set_shape(result, [self._sizes.product(source[:axis]), self._sizes.product(source[axis:])])
@@ -167,7 +168,11 @@ class Inference:
         rest = self._sizes.product(size for size in shape if size != -1)
         return [self._sizes.quotient(self._sizes.product(source), rest) if size < 0 else size for size in shape]
 
-    def _broadcast(self, first: int, second: int) -> int:
+    def _broadcast(self, *shapes: list[int]) -> list[int]:
+        rank = max(map(len, shapes))
+        return list(map(self._broadcast_sizes, *([1] * (rank - len(shape)) + shape for shape in shapes)))
+
+    def _broadcast_sizes(self, first: int, second: int) -> int:
         if first == second or 1 in (first, second):
             return second if first == 1 else first
         known = [size for size in (first, second) if not self._sizes.is_unknown(size)]

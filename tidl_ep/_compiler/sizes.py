@@ -38,6 +38,11 @@ class Sizes:
             return self.new()
         return self._encode((factor // by, tuple(sorted((Counter(above) - Counter(below)).elements()))))
 
+    def factors(self, size: int) -> tuple[int, ...]:
+        """A number, followed by the unknowns that it is multiplied by."""
+        factor, unknowns = self._decode(size)
+        return factor, *unknowns
+
     def _decode(self, size: int) -> _Product:
         return self._products[size - _FIRST_CODE] if self.is_unknown(size) else (size, ())
 

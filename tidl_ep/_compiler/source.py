@@ -30,6 +30,8 @@ class Value:
     from_shapes: bool = False  # computed from tensors' shapes and constants alone
     exact: bool = False  # the engine holds the very values that ONNX defines, so operators that jump may read it
     after_branch: bool = False  # it depends on an If that the data decides, so calibration may not have seen its range
+    # Each size as a number and the identifiers of the unknowns that multiply it, which other values' sizes may share.
+    factored_shape: tuple[tuple[int, ...], ...] | None = None
     producer: "Node | None" = field(default=None, repr=False)
     consumers: list["Node"] = field(default_factory=list, repr=False)
     is_output: bool = False  # of the model

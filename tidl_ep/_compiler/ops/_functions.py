@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..builder import Builder, Layout, channels_last, onnx_order
-from ..ir import FLOAT, Step, Tensor, constant
+from ..ir import FLOAT, INDEX, Step, Tensor, constant
 from ..source import Node, Value, require
-from ._layers import reshape
+from ._layers import cast, reshape
 
 Term = Step | Tensor
 
@@ -20,15 +20,22 @@ def require_float(*values: Value) -> None:
         require(value.dtype == FLOAT, f"'{value.name}' has the type {value.dtype}", "convert the model to float32")
 
 
-def require_exact(builder: Builder, value: Value) -> None:
+def require_exact(builder: Builder, value: Value, layout: Layout | None = None) -> None:
     """For an operator that jumps, where the least error in the input could change the result entirely."""
     require(value.exact, f"its result jumps, and its input '{value.name}' is computed in fixed point")
-    needed = {builder.read(value, builder.layout_of(value))}
+    needed = {builder.read(value, builder.layout_of(value) if layout is None else layout)}
     for layer in reversed(builder.graph.layers):
         if layer.kind != "shape" and needed.intersection(layer.outputs):
             needed.update(tensor for tensor in layer.reads if tensor.dtype == FLOAT)
     for tensor in needed:
         tensor.exact |= tensor.dtype == FLOAT
+
+
+def truth_values(builder: Builder, test: Step) -> Tensor:
+    """A function that gives 0 or 1, as the engine holds a bool."""
+    numbers = builder.elementwise(test)
+    numbers.exact = True
+    return cast(builder, numbers, INDEX)
 
 
 def insert_axes(builder: Builder, tensor: Tensor, position: int, count: int = 1) -> Tensor:

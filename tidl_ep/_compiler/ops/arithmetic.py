@@ -76,9 +76,11 @@ def prelu(builder: Builder, node: Node) -> None:
 
 @lowers("Where")
 def where(builder: Builder, node: Node) -> None:
-    """The mask is constant or comes from shapes. Floats, or integers that come from shapes."""
+    """The mask is constant, or computed in the engine from exact values. Floats, or integers that come from shapes."""
     mask, *choices = node.reads
-    require(mask.from_shapes, f"its mask '{mask.name}' depends on the data")
+    if mask.producer and mask.producer.op_type == "IsNaN" and mask.producer.input() is choices[1]:
+        write_function(builder, node, choices, lambda fill, x: step("select", step("equal", x, x), x, fill))
+        return
     if node.output().dtype != FLOAT and node.output().from_shapes:
         builder.write(node.output(), integer_op(builder, "select", *map(builder.read, node.reads)))
         return

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..builder import ELEMENT_TYPES, Builder
-from ..ir import FLOAT, INDEX, step
+from ..ir import FLOAT, step
 from ..source import Node, UnsupportedError, require
-from ._functions import require_exact
+from ._functions import require_exact, truth_values
 from ._layers import cast, integer_op
 from .registry import lowers
 
@@ -33,12 +33,10 @@ def convert(builder: Builder, node: Node) -> None:
         require_exact(builder, source)
     if target == np.bool_:
         if tensor.dtype == FLOAT:
-            is_set = builder.elementwise(step("sub", 1, step("equal", tensor, 0)))
-            is_set.exact = True
-            result = cast(builder, is_set, INDEX)
+            result = truth_values(builder, step("sub", 1, step("equal", tensor, 0)))
         else:
             result = integer_op(builder, "not", integer_op(builder, "equal", tensor, 0))
-    elif target != FLOAT or source.from_shapes or tensor.dtype == np.int8:
+    elif target != FLOAT or source.from_shapes or source.dtype in (np.int8, np.bool_):
         result = cast(builder, tensor, target)
     elif tensor.dtype != FLOAT:
         require(tensor.dtype.itemsize <= 2, f"the integers in '{source.name}' would be quantized once they are floats")

@@ -42,7 +42,10 @@ def general_product(builder: Builder, node: Node) -> None:
     left, right = ((1, 0) if flip else (0, 1) for flip in (flip_a, flip_b))
     if b.constant is not None:
         weights = Weights.of(b).map(lambda matrix: alpha * matrix.transpose(right[::-1])[:, None, None])
-        result = conv(builder, builder.read(a, left), weights)
+        bias = None
+        if c and c.constant is not None and c.constant.shape[:-1] in ((), (1,)) and np.isfinite(c.constant).all():
+            bias, c = beta * c.constant.ravel(), None
+        result = conv(builder, builder.read(a, left), weights, bias)
     elif a.constant is not None:
         weights = Weights.of(a).map(lambda matrix: alpha * matrix.transpose(left)[:, None, None])
         result, layout = conv(builder, builder.read(b, right[::-1]), weights), (1, 0)

@@ -4,20 +4,22 @@ A reshape turns groups of input axes into groups of output axes. It moves nothin
 side in the layout in which the input is held, whatever the order of the groups.
 """
 
-from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
-from math import inf, prod
+from itertools import count, pairwise
+from math import prod
 
 import numpy as np
 
 from ..builder import Builder, Layout, channels_last, onnx_order, permuted
 from ..ir import Tensor
-from ..source import Node, UnsupportedError, require
+from ..source import Node, UnsupportedError, Value, require
 from ._arguments import axes_in, axis_in, given_axes, sizes_in
 from ._layers import Size, depth_to_space, gather, reshape, size_of, space_to_depth
 from ._sizes import Entry, axes_of, entries_of, producer_of
 from .registry import lowers
+
+_Factors = tuple[int, ...]  # one size, as in Value.factored_shape
+_UNRELATED = count()
 
 
 @lowers("Transpose")
@@ -101,7 +103,7 @@ def _regroup(builder: Builder, node: Node, sizes: list[Size], zero_copies: Seque
     sizes = [known or size for size, known in zip(sizes, y.known_shape or sizes, strict=True)]
     new = [_entry(builder, size, old, origin) for size, origin in zip(sizes, zero_copies, strict=True)]
 
-    source, target = _layouts(old, new, held)
+    source, target = _layouts(_factored(x), _factored(y), held)
     order = [held.index(axis) for axis in source]
     if source != held and (shuffled := _shuffled_channels(builder, tensor, order, permuted(new, target))):
         builder.write(y, shuffled, target)
@@ -117,30 +119,36 @@ def _entry(builder: Builder, size: Size, old: list[Entry], origin: int | None) -
     return None if entry == -1 else old[origin] if entry == 0 and origin is not None else entry
 
 
-def _layouts(old: list[Entry], new: list[Entry], held: Layout) -> tuple[Layout, Layout]:
+def _factored(value: Value) -> Sequence[_Factors]:
+    """A shape that is only declared shares no unknown with any other."""
+    if value.factored_shape is not None:
+        return value.factored_shape
+    return [(1, next(_UNRELATED)) if size is None else (size,) for size in value.shape]
+
+
+def _layouts(old: Sequence[_Factors], new: Sequence[_Factors], held: Layout) -> tuple[Layout, Layout]:
     """The layouts of input and output between which the reshape moves nothing, as near to `held` as can be."""
-    inputs, outputs = ([axis for axis, size in enumerate(sizes) if size != 1] for sizes in (old, new))
-    if 0 in old or not inputs or not outputs:
+    inputs, outputs = ([axis for axis, size in enumerate(sizes) if size != (1,)] for sizes in (old, new))
+    if (0,) in old or not inputs or not outputs:
         return held, onnx_order(len(new))
 
     def place(group: tuple[list[int], list[int]]) -> int:
         """That of its longest axis, which is the dearest to move."""
-        return held.index(max(group[0], key=lambda axis: size if isinstance(size := old[axis], int) else inf))
+        return held.index(max(group[0], key=lambda axis: (len(old[axis]), old[axis][0])))
 
     cuts = _cuts(permuted(old, inputs), permuted(new, outputs))
     groups = sorted(((inputs[a:b], outputs[c:d]) for (a, c), (b, d) in pairwise(cuts)), key=place)
     wanted = (axis for group in groups for axis in group[0])
     source = tuple(next(wanted) if axis in inputs else axis for axis in held)
-    return source, _with_unit_axes([axis for group in groups for axis in group[1]], len(new), old[source[-1]] == 1)
+    return source, _with_unit_axes([axis for group in groups for axis in group[1]], len(new), old[source[-1]] == (1,))
 
 
-def _cuts(old: Sequence[Entry], new: Sequence[Entry]) -> list[tuple[int, int]]:
+def _cuts(old: Sequence[_Factors], new: Sequence[_Factors]) -> list[tuple[int, int]]:
     """The pairs of positions that provably divide the elements alike: what comes before or after has equal size."""
 
-    def equal(left: Sequence[Entry], right: Sequence[Entry]) -> bool:
-        factors = [prod(size for size in side if isinstance(size, int)) for side in (left, right)]
-        unknowns = [Counter(size for size in side if not isinstance(size, int)) for side in (left, right)]
-        return None not in right and factors[0] == factors[1] and unknowns[0] == unknowns[1]
+    def equal(*sides: Sequence[_Factors]) -> bool:
+        left, right = ((prod(s[0] for s in side), sorted(u for s in side for u in s[1:])) for side in sides)
+        return left == right
 
     cuts = [(0, 0)]
     for i in range(1, len(old)):

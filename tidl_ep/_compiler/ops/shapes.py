@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from ..builder import ELEMENT_TYPES, Builder
+from ..builder import ELEMENT_TYPES, Builder, onnx_order
 from ..ir import FLOAT, INDEX, Tensor, constant, step
 from ..source import Node, require
 from ._arguments import planned
+from ._functions import require_exact, require_float, truth_values
 from ._layers import Size, cast, expand, integer_op, reshape, shape_of, size_of, sizes_tensor
 from .registry import lowers
 
@@ -78,24 +79,37 @@ def triangle(builder: Builder, node: Node) -> None:
 
 @lowers(*_COMPARISONS)
 def compare(builder: Builder, node: Node) -> None:
-    """On values that are computed from shapes."""
+    """On integers and exact floats."""
     op, swapped = _COMPARISONS[node.op_type]
-    a, b = _shape_operands(builder, node)[:: -1 if swapped else 1]
+    a, b = map(builder.read, node.reads[:: -1 if swapped else 1])
+    for value in node.reads:
+        require_exact(builder, value, onnx_order(value.rank))
     if a.dtype != FLOAT:
         builder.write(node.output(), integer_op(builder, op, a, b))
         return
-    truth = builder.elementwise(
-        step("max", step("less", a, b), step("equal", a, b)) if op == "less_equal" else step(op, a, b)
-    )
-    truth.exact = True
-    builder.write(node.output(), cast(builder, truth, INDEX))
+    test = step("max", step("less", a, b), step("equal", a, b)) if op == "less_equal" else step(op, a, b)
+    builder.write(node.output(), truth_values(builder, test))
+
+
+@lowers("IsNaN")
+def is_nan(builder: Builder, node: Node) -> None:
+    """On exact floats, and on the result of a Softmax, as PyTorch exports attention."""
+    x, layout = node.input(), builder.layout_of(node.input())
+    require_float(x)
+    tensor = builder.read(x, layout)
+    if x.producer and x.producer.op_type == "Softmax":
+        tensor.exact = True  # fixed point has no NaN
+    else:
+        require_exact(builder, x)
+    builder.write(node.output(), truth_values(builder, step("sub", 1, step("equal", tensor, tensor))), layout)
 
 
 @lowers(*_LOGIC)
 def logic(builder: Builder, node: Node) -> None:
-    """On values that are computed from shapes."""
+    """On truth values, and on integers that are computed from shapes."""
     op = node.op_type.removeprefix("Bitwise").lower()
-    builder.write(node.output(), integer_op(builder, op, *_shape_operands(builder, node)))
+    operands = _shape_operands(builder, node) if node.op_type.startswith("Bitwise") else map(builder.read, node.reads)
+    builder.write(node.output(), integer_op(builder, op, *operands))
 
 
 @lowers("Mod")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ..ir import Graph
 from .algebra import contract_multiply_adds
-from .attention import fuse_attention
+from .attention import delay_nan_guard, fuse_attention
 from .conv_affine import fold_affine_after, fold_affine_before
 from .conv_inputs import (
     convolve_before_upsampling,
@@ -20,7 +20,13 @@ from .editor import sweep
 from .functions import fuse_activation, fuse_function, merge_chain, merge_functions, shorten_function
 from .hoisting import hoist_function
 from .matrix_views import fold_input_views, fold_output_view
-from .rearrangements import merge_reshapes, merge_transposes, round_input_while_transposing, transpose_before_pad
+from .rearrangements import (
+    merge_reshapes,
+    merge_transposes,
+    reshape_before_product,
+    round_input_while_transposing,
+    transpose_before_pad,
+)
 from .resampling import fold_pool_padding, transpose_before_resize
 from .statistics import absorb_centring, recognise_groups, recognise_normalization, recognise_softmax
 from .trained_ranges import adopt_trained_ranges
@@ -30,9 +36,9 @@ _CONV_INPUTS = (fold_padding, fold_channel_order, fold_flatten, fold_space_to_de
 
 PASSES: list[Callable[[Graph], object]] = [
     remove_dead_layers,
-    sweep(*_TIDY, drop_repeat, transpose_before_pad, round_input_while_transposing),
+    sweep(reshape_before_product, *_TIDY, drop_repeat, transpose_before_pad, round_input_while_transposing),
     # Here every element-wise layer is still one ONNX node, and nothing is fused.
-    sweep(recognise_normalization, recognise_softmax, absorb_centring, recognise_groups),
+    sweep(recognise_normalization, recognise_softmax, absorb_centring, delay_nan_guard, recognise_groups),
     sweep(*_TIDY, fold_input_views, fold_output_view, fuse_attention),
     sweep(*_TIDY, drop_repeat, fold_pool_padding, transpose_before_resize),
     sweep(merge_chain, convolve_before_upsampling),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..builder import broadcast_shape
-from ..ir import Layer, Step, Tensor, constant, step
+from ..ir import RESULT, Layer, Step, Tensor, constant, step
 from .affine import Term, scalar
 from .editor import Editor
 from .matrix_views import View
@@ -27,6 +27,22 @@ class _Scores:
 
     def times(self, factor: float) -> "_Scores":
         return _Scores(self.product, self.scale * factor, self.mask and step("mul", self.mask, factor))
+
+
+def delay_nan_guard(editor: Editor, layer: Layer) -> list[Layer] | None:
+    """PyTorch zeroes the rows that a full mask made NaN. A whole row is NaN or none of it, so that can wait."""
+    guard = editor.private_producer(layer.inputs[0], "elementwise") if layer.kind == "matmul" else None
+    if not guard or not guard.function or guard.function.op != "select" or layer.attributes or layer.function:
+        return None
+    test, weights, fill = guard.function.arguments
+    if not (isinstance(test, Step) and isinstance(weights, Tensor)) or scalar(fill) != 0:
+        return None
+    softmax, rank = editor.producer(weights), len(weights.shape)
+    is_over_keys = softmax and softmax.kind == "softmax" and list(softmax.attributes["axes"]) == [rank - 1, rank]
+    if not is_over_keys or (test.op, *test.arguments) != ("equal", weights, weights):
+        return None
+    guarded = step("select", step("equal", RESULT, RESULT), RESULT, 0)
+    return [replace(layer, inputs=[weights, layer.inputs[1]], function=guarded)]
 
 
 def fuse_attention(editor: Editor, layer: Layer) -> list[Layer] | None:

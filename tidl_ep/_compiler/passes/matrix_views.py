@@ -56,7 +56,7 @@ def fold_input_views(editor: Editor, layer: Layer) -> list[Layer] | None:
 
 def fold_output_view(editor: Editor, layer: Layer) -> list[Layer] | None:
     product = editor.private_producer(layer.inputs[0], *INPUT_NAMES) if layer.kind in ("transpose", "reshape") else None
-    if not product or product.function or (view := View.of(product, "output")).split:
+    if not product or any(operand.shape for operand in product.operands) or (view := View.of(product, "output")).split:
         return None
     target = layer.outputs[0]
     if layer.kind == "transpose":

@@ -76,6 +76,21 @@ def merge_reshapes(editor: Editor, layer: Layer) -> list[Layer] | None:
     return [_reshape(layer, inner.inputs[0], merged)]
 
 
+def reshape_before_product(editor: Editor, layer: Layer) -> list[Layer] | None:
+    """ONNX Runtime makes a Gemm between two Reshapes of a linear layer, and the second would stop all fusion."""
+    conv = editor.private_producer(layer.inputs[0], "conv") if layer.kind == "reshape" else None
+    if not conv or conv.function or len(layer.inputs[0].shape) != 2 or len(layer.outputs[0].shape) < 2:
+        return None
+    (rows,), entries = conv.inputs, _static_entries(layer)
+    if not entries or not rows.channels or layer.outputs[0].channels != layer.inputs[0].channels:
+        return None
+    if not (flatten := editor.producer(rows)) or flatten.kind != "reshape":
+        return None
+    shaped = unnamed(rows, "shaped", shape=(*layer.outputs[0].shape[:-1], rows.channels), pinned=None)
+    early = _reshape(replace(layer, outputs=[shaped]), rows, [*entries[:-1], (rows.channels, -1)])
+    return [early, replace(conv, inputs=[shaped], outputs=layer.outputs)]
+
+
 def _entries(reshape: Layer) -> list[_Entry] | None:
     sizes = reshape.inputs[1].constant
     if sizes is None:
