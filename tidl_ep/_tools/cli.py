@@ -14,8 +14,8 @@ from typer import Argument, Option
 from .. import __version__
 from .._importers.files import Error
 from .._importers.frames import spread
+from .._importers.images import Preprocessing
 from . import benchmark, comparison, flags, importing, inspection, placement, terminal, views, workflow
-from .flags import ResizeRule
 from .output_files import refuse_overwriting, write_npz
 from .postprocess import Classes, top_classes, write_overlays
 from .report import write_report
@@ -109,6 +109,7 @@ def check(
 
 
 @app.command()
+@flags.with_image_flags
 def compile(
     model: flags.Model,
     data: flags.Data = None,
@@ -120,12 +121,7 @@ def compile(
     frames: Annotated[
         int | None, Option(min=1, metavar="N", help="The most frames to calibrate on.", show_default="20")
     ] = None,
-    mean: flags.Mean = "0",
-    scale: flags.Scale = "1",
-    bgr: flags.Bgr = False,
-    resize: flags.Resize = ResizeRule.stretch,
-    resize_to: flags.ResizeTo = None,
-    size: flags.InputSize = None,
+    images: Preprocessing = Preprocessing(),
     threads: flags.Threads = 0,
     custom_ops: flags.CustomOps = None,
     as_json: flags.Json = False,
@@ -137,13 +133,14 @@ def compile(
         output,
         options=({} if bits is None else {"tensor_bits": bits}) | flags.pairs("--option", option),
         frames=frames,
-        images=flags.preprocessing(mean, scale, bgr, resize, resize_to, size),
+        images=images,
         runtime=Runtime(threads, custom_ops or ()),
     )
     _show(result, views.of_compilation(result), as_json)
 
 
 @app.command()
+@flags.with_image_flags
 def run(
     model: flags.Model,
     artifacts: flags.Artifacts,
@@ -157,12 +154,7 @@ def run(
     frames: Annotated[
         int | None, Option(min=1, metavar="N", help="The most frames to run.", show_default="all")
     ] = None,
-    mean: flags.Mean = "0",
-    scale: flags.Scale = "1",
-    bgr: flags.Bgr = False,
-    resize: flags.Resize = ResizeRule.stretch,
-    resize_to: flags.ResizeTo = None,
-    size: flags.InputSize = None,
+    images: Preprocessing = Preprocessing(),
     threads: flags.Threads = 0,
     custom_ops: flags.CustomOps = None,
     as_json: flags.Json = False,
@@ -171,7 +163,7 @@ def run(
     if not (output or top or overlay):
         raise Error("say what to do with the results: -o FILE.npz, --top K or --overlay DIR")
     refuse_overwriting(output, [model, *_required(data)])
-    images, inputs = flags.preprocessing(mean, scale, bgr, resize, resize_to, size), workflow.inputs_of(model)
+    inputs = workflow.inputs_of(model)
     chosen = spread(workflow.frames_for(model, _required(data), images), frames)
     runtime = Runtime(threads, custom_ops or ())
     results = workflow.run_frames(model, artifacts, chosen, flags.pairs("--option", option), runtime)
@@ -191,6 +183,7 @@ def run(
 
 
 @app.command()
+@flags.with_image_flags
 def compare(
     model: flags.Model,
     artifacts: flags.Artifacts,
@@ -200,12 +193,7 @@ def compare(
     ] = comparison.DEFAULT_TARGET_DB,
     no_advice: Annotated[bool, Option("--no-advice", help="Compile no trials of remedies.")] = False,
     frames: Annotated[int, Option(min=1, metavar="N", help="The most frames to compare.")] = comparison.DEFAULT_FRAMES,
-    mean: flags.Mean = "0",
-    scale: flags.Scale = "1",
-    bgr: flags.Bgr = False,
-    resize: flags.Resize = ResizeRule.stretch,
-    resize_to: flags.ResizeTo = None,
-    size: flags.InputSize = None,
+    images: Preprocessing = Preprocessing(),
     threads: flags.Threads = 0,
     custom_ops: flags.CustomOps = None,
     html: flags.Html = None,
@@ -220,7 +208,7 @@ def compare(
         frames=frames,
         target_db=target_db,
         advise=not no_advice,
-        images=flags.preprocessing(mean, scale, bgr, resize, resize_to, size),
+        images=images,
         runtime=Runtime(threads, custom_ops or ()),
     )
     _show(result, views.of_comparison(result), as_json)
@@ -229,23 +217,19 @@ def compare(
 
 
 @app.command()
+@flags.with_image_flags
 def bench(
     model: flags.Model,
     artifacts: flags.Artifacts,
     data: flags.Data = None,
     runs: Annotated[int, Option(min=1, metavar="N", help="Timed runs of each provider.")] = benchmark.DEFAULT_RUNS,
-    mean: flags.Mean = "0",
-    scale: flags.Scale = "1",
-    bgr: flags.Bgr = False,
-    resize: flags.Resize = ResizeRule.stretch,
-    resize_to: flags.ResizeTo = None,
-    size: flags.InputSize = None,
+    images: Preprocessing = Preprocessing(),
     threads: flags.Threads = 1,
     custom_ops: flags.CustomOps = None,
     as_json: flags.Json = False,
 ) -> None:
     """Time the model beside the CPU provider, and each layer. Without --data, the input is random."""
-    images, runtime = flags.preprocessing(mean, scale, bgr, resize, resize_to, size), Runtime(threads, custom_ops or ())
+    runtime = Runtime(threads, custom_ops or ())
     result = benchmark.bench(model, artifacts, data or None, runs=runs, images=images, runtime=runtime)
     _show(result, views.of_benchmark(result), as_json)
 

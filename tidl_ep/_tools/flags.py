@@ -1,18 +1,18 @@
 """The arguments that several commands share, and their conversion to the API's values."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import StrEnum
-from fractions import Fraction
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from .._importers.files import Error
 from .._importers.images import Preprocessing, Size
-
-_IMAGES = "Images"
 
 
 class ResizeRule(StrEnum):
@@ -35,25 +35,36 @@ CustomOps = Annotated[
 Json = Annotated[bool, Option("--json", help="Print the same facts as JSON.")]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Also write a report, as one HTML page.")]
 
-Mean = Annotated[str, Option(metavar="M[,M,M]", help="Subtracted from pixels of 0 to 255.", rich_help_panel=_IMAGES)]
-Scale = Annotated[
-    str, Option(metavar="S[,S,S]", help="Multiplied after that. It may be a fraction: 1/255.", rich_help_panel=_IMAGES)
-]
-Bgr = Annotated[bool, Option("--bgr", help="The model takes blue first.", rich_help_panel=_IMAGES)]
-Resize = Annotated[ResizeRule, Option(help="How an image gets the model's shape.", rich_help_panel=_IMAGES)]
-ResizeTo = Annotated[
-    str | None, Option(metavar="WxH", help="Resize to this, then take the centre.", rich_help_panel=_IMAGES)
-]
-InputSize = Annotated[
-    str | None, Option(metavar="WxH", help="The size, if the model leaves it open.", rich_help_panel=_IMAGES)
-]
+
+def _image_flag(help_text: str, *names: str, metavar: str | None = None) -> Any:
+    return Option(*names, help=help_text, metavar=metavar, rich_help_panel="Images")
 
 
-def preprocessing(
-    mean: str, scale: str, bgr: bool, resize: ResizeRule, resize_to: str | None, size: str | None
+def _preprocessing(
+    mean: Annotated[str, _image_flag("Subtracted from pixels of 0 to 255.", metavar="M[,M,M]")] = "0",
+    scale: Annotated[str, _image_flag("Multiplied after that. It may be a fraction: 1/255.", metavar="S[,S,S]")] = "1",
+    bgr: Annotated[bool, _image_flag("The model takes blue first.", "--bgr")] = False,
+    resize: Annotated[ResizeRule, _image_flag("How an image gets the model's shape.")] = ResizeRule.stretch,
+    resize_to: Annotated[str | None, _image_flag("Resize to this, then take the centre.", metavar="WxH")] = None,
+    size: Annotated[str | None, _image_flag("The size, if the model leaves it open.", metavar="WxH")] = None,
 ) -> Preprocessing:
     sizes = _size("--resize-to", resize_to), _size("--size", size)
     return Preprocessing(_numbers("--mean", mean), _numbers("--scale", scale), bgr, resize.value, *sizes)
+
+
+def with_image_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the flags of `_preprocessing` in place of the command's parameter `images`."""
+    image_flags = signature(_preprocessing).parameters
+    parameters = [*(p for p in signature(command).parameters.values() if p.name != "images"), *image_flags.values()]
+
+    @wraps(command)
+    def expanded(**arguments: Any) -> None:
+        images = _preprocessing(**{name: arguments.pop(name) for name in image_flags})
+        command(**arguments, images=images)
+
+    vars(expanded)["__signature__"] = Signature(parameters)
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return expanded
 
 
 def pairs(flag: str, texts: Sequence[str] | None) -> dict[str, str]:
@@ -90,11 +101,14 @@ def overrides(words: Sequence[str]) -> dict[str, str]:
 
 
 def _numbers(flag: str, text: str) -> tuple[float, ...]:
+    quotients = (word.partition("/") for word in text.replace(",", " ").split())
     try:
-        quotients = (word.partition("/") for word in text.replace(",", " ").split())
-        return tuple(float(Fraction(float(above) / float(below or 1))) for above, _, below in quotients)
-    except (ValueError, ArithmeticError):
-        raise Error(f"{flag} takes finite numbers or fractions, separated by commas, but got '{text}'") from None
+        numbers = tuple(float(above) / float(below or 1) for above, _, below in quotients)
+    except (ValueError, ZeroDivisionError):
+        numbers = ()
+    if not numbers or not all(map(math.isfinite, numbers)):
+        raise Error(f"{flag} takes finite numbers or fractions, separated by commas, but got '{text}'")
+    return numbers
 
 
 def _size(flag: str, text: str | None) -> Size | None:

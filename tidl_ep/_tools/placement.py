@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Self
 
 from .._compiler.record import NodePlace
-from .._compiler.session import partitions_observed
 from .._importers.files import read_onnx
 from .._plugin import COMPILATION_PROVIDER
 from .sessions import FilePath, Runtime, Session, canonical_options, session_options
@@ -30,6 +29,8 @@ class Placement:
 
 def check(model: FilePath, *, options: Mapping[str, object] | None = None, runtime: Runtime = Runtime()) -> Placement:
     """What a compilation with these options would offload. It needs no data, and writes nothing."""
+    from .._compiler.session import partitions_observed  # commands that only run a model need no compiler
+
     read_onnx(Path(model), weights=False)  # for its plainer errors
     with tempfile.TemporaryDirectory() as scratch, partitions_observed() as nodes:
         settings = canonical_options(options) | {"artifacts_folder": scratch}

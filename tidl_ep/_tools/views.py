@@ -59,7 +59,12 @@ def of_placement(placement: Placement) -> View:
 
 def of_compilation(result: Compilation) -> View:
     rows = [[name, _db(db)] for name, db in result.signal_to_noise.items()]
-    noise = Table("Against float", ["Output of a subgraph"], ["dB"], rows)
+    noise = Table(
+        "Against float, on calibration frames; `tidl-ep compare` measures others",
+        ["Output of a subgraph"],
+        ["dB"],
+        rows,
+    )
     written = f"Calibrated on {_counted(result.frames, 'frame')}, and wrote {result.artifacts}."
     return View([_cpu_table(result.placement), noise], [_placement_sentence(result.placement), written])
 
