@@ -46,6 +46,7 @@ def test_check_foretells_the_compilation_and_obeys_options(classifier, tidl):
     work = {node["name"]: node["multiply_accumulates"] for node in denied["nodes"]}
     assert work["head"] == 16 * 16 * 32 * 16 * 9
     assert denied["offloaded_share"] == pytest.approx(1 - work["head"] / sum(work.values()))
+    assert "99.9%" in tidl("check m.onnx --option deny_list:layer_name=scores")
 
 
 def test_run_saves_outputs_and_ranks_classes(classifier, tidl):

@@ -220,6 +220,8 @@ def _cpu_table(placement: Placement) -> Table:
 
 def _placement_sentence(placement: Placement) -> str:
     total, share = len(placement.nodes), placement.offloaded_share
+    if share is not None and share < 1:
+        share = min(share, 0.999)  # which must not be rounded up to all
     work = "" if share is None else f", with {share:.1%} of the multiply-accumulates"
     where = _counted(placement.subgraphs, "subgraph")
     return f"{total - placement.cpu_nodes} of {_counted(total, 'node')} are offloaded in {where}{work}."
