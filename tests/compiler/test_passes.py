@@ -221,3 +221,13 @@ def test_tokens_become_an_image_again_without_moving(g):
     tokens = g.op("MatMul", g.op("Transpose", g.op("Reshape", image, [0, 4, -1]), perm=[0, 2, 1]), g.weights(4, 4))
     again = g.op("Reshape", g.op("Transpose", tokens, perm=[0, 2, 1]), g.op("Shape", image))
     assert "transpose" not in inner_layers(g, g.conv(again, 4, 4))
+
+
+def test_a_scale_that_makes_the_channels_is_not_folded_away(g):
+    x = g.op("Mul", features(g, channels=1), per_channel(g))
+    assert inner_layers(g, g.conv(x, 4, 4)) == ["conv", "elementwise mul", "conv"]
+
+
+def test_a_fused_result_may_turn_out_to_be_the_one_that_broadcasts(g):
+    small, large = (g.input([size, 4], declared=[None, 4]) for size in (1, 5))
+    assert inner_layers(g, g.op("Add", g.op("MatMul", small, g.weights(4, 4)), large)) == ["conv add"]

@@ -80,7 +80,7 @@ class Inference:
         if value.dtype is None:
             return self._other_types.get(value, onnx.TypeProto())
         shape = None if value.known_shape is None else self._shape(value)
-        sizes = shape and [str(size) if self._sizes.is_unknown(size) else size for size in shape]
+        sizes = None if shape is None else [str(size) if self._sizes.is_unknown(size) else size for size in shape]
         return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), sizes)
 
     def _ask_onnx(self, node: Node, proto: onnx.NodeProto) -> dict[str, onnx.TypeProto]:
@@ -158,7 +158,7 @@ class Inference:
     def _keep_carried_ranks(loop: Node) -> None:
         """The result is the initial value if the body never runs, and else what the body declares."""
         for first, last, result in zip(loop.inputs[2:], loop.attributes["body"].output[1:], loop.outputs, strict=False):
-            before, after = first and first.known_shape, declared_type(last)[1]
+            before, after = first.known_shape if first else None, declared_type(last)[1]
             if result and before is not None and after is not None and len(before) == len(after):
                 result.known_shape = tuple(a if a == b else None for a, b in zip(before, after, strict=True))
 

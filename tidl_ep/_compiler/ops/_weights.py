@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..builder import Builder
-from ..folding import along_quantized_axis
 from ..ir import FLOAT, Tensor
-from ..source import Value, require
+from ..source import Node, Value, require
 from ._functions import require_float
 
 
@@ -46,13 +45,24 @@ def _steps(value: Value) -> np.ndarray | None:
     node = value.producer
     if node is None or node.op_type not in ("DequantizeLinear", "Transpose", "Identity", "Reshape", "Unsqueeze"):
         return None
-    shape = np.shape(value.constant)
+    shape = value.require_constant("weight tensor").shape
     if node.op_type == "DequantizeLinear":
-        return np.broadcast_to(along_quantized_axis(node, node.input(1).require_constant("scale"), shape), shape)
+        return np.broadcast_to(_scales(node, shape), shape)
     steps = _steps(node.input())
     if steps is None:
         return None
     return steps.transpose(node.attributes.get("perm")) if node.op_type == "Transpose" else steps.reshape(shape)
+
+
+def _scales(dequantize: Node, shape: tuple[int, ...]) -> np.ndarray:
+    """Shaped to broadcast against the weights."""
+    scales = dequantize.input(1).require_constant("scale")
+    if scales.size == 1:
+        return scales.reshape(())
+    axis = dequantize.attributes.get("axis", 1) % len(shape)
+    if block := dequantize.attributes.get("block_size", 0):
+        return scales.take(np.arange(shape[axis]) // block, axis)
+    return scales.reshape([-1] + [1] * (len(shape) - 1 - axis))
 
 
 def conv(

@@ -37,7 +37,7 @@ def general_product(builder: Builder, node: Node) -> None:
     require_float(*node.reads)
     require(a.rank == b.rank == 2, "its operands are not matrices")
     flip_a, flip_b = node.attributes.get("transA", 0), node.attributes.get("transB", 0)
-    alpha, beta = (np.float32(node.attributes.get(key, 1)) for key in ("alpha", "beta"))
+    alpha, beta = (float(node.attributes.get(key, 1)) for key in ("alpha", "beta"))
     layout: Layout = (0, 1)
     left, right = ((1, 0) if flip else (0, 1) for flip in (flip_a, flip_b))
     if b.constant is not None:
@@ -113,8 +113,8 @@ def _contract(builder: Builder, a: Value, of_a: str, b: Value, of_b: str, wanted
     batch = [letter for letter in wanted if letter in of_a and letter in of_b]
     rows, columns = ([letter for letter in wanted if letter not in other] for other in (of_b, of_a))
     summed = [letter for letter in of_a if letter not in wanted]
-    for sizes in ({a.shape[of_a.index(letter)], b.shape[of_b.index(letter)]} for letter in summed):
-        require(len(sizes - {None}) <= 1, "it broadcasts along an axis that it sums")
+    for lengths in ({a.shape[of_a.index(letter)], b.shape[of_b.index(letter)]} for letter in summed):
+        require(len(lengths - {None}) <= 1, "it broadcasts along an axis that it sums")
     left = builder.read(a, tuple(map(of_a.index, batch + rows + summed)))
     right = builder.read(b, tuple(map(of_b.index, batch + summed + columns)))
 
@@ -124,7 +124,10 @@ def _contract(builder: Builder, a: Value, of_a: str, b: Value, of_b: str, wanted
         return reshape(builder, tensor, [0] * len(batch) + sizes, [*range(len(batch)), -1, -1])
 
     if b.constant is not None and not batch:
-        order, width = list(map(of_b.index, columns + summed)), size_of(builder, right, *range(len(summed), b.rank))
+        order, width = (
+            list(map(of_b.index, columns + summed)),
+            math.prod(b.constant.shape[of_b.index(c)] for c in columns),
+        )
         weights = Weights.of(b).map(lambda array: array.transpose(order).reshape(width, 1, 1, -1))
         product = conv(builder, merged(left, len(rows)), weights)
     else:

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..builder import broadcast_shape
 from ..ir import FLOAT, RESULT, Layer, Step, Tensor
-from .affine import Affine
+from .affine import Affine, Term
 from .editor import Editor, substitute, unnamed
 
 # The input of a folded step is quantized in place of its result, which must not be much harder.
@@ -27,8 +28,10 @@ def fold_affine_after(editor: Editor, layer: Layer) -> list[Layer] | None:
         codes = pinned[0] * np.sign(scale).astype(pinned[0].dtype)[:, None, None, None]
         pinned = codes, (pinned[1] * np.where(scale == 0, 1, np.abs(scale))).astype(FLOAT)
     folded = _with_weights(layer, weights * scale[:, None, None, None], layer.attributes["bias"] * scale + shift)
+    if folded is None:
+        return None
     function = substitute(layer.function, {first: RESULT})
-    return folded and [replace(folded, function=None if function is RESULT else function, pinned_weights=pinned)]
+    return [replace(folded, function=None if function is RESULT else function, pinned_weights=pinned)]
 
 
 def fold_affine_before(editor: Editor, layer: Layer) -> list[Layer] | None:
@@ -41,14 +44,12 @@ def fold_affine_before(editor: Editor, layer: Layer) -> list[Layer] | None:
     if not producer or not producer.function or not editor.is_private(source) or source.pinned or source.exact:
         return None
     affine = Affine.of(producer.function)
-    if affine.base is producer.function or (isinstance(affine.base, Tensor) and affine.base.shape != source.shape):
+    if affine.base is producer.function or not _fills(affine.base, source):
         return None
     weights, groups = layer.attributes["weights"], layer.attributes["groups"]
     parts = _transposed(affine, transpose).per_channel(weights.shape[-1] * groups)
     is_padded = any(layer.attributes["pads"]) or layer.attributes["padding"] != "explicit"
     if parts is None or (is_padded and affine.shift.any()) or not _is_harmless(affine):
-        return None
-    if isinstance(affine.base, Step) and (affine.scale.ndim or affine.shift.ndim) and source.channels != len(parts[0]):
         return None
 
     scale, shift = (np.repeat(part.reshape(groups, 1, 1, -1), len(weights) // groups, axis=0) for part in parts)
@@ -64,6 +65,14 @@ def fold_affine_before(editor: Editor, layer: Layer) -> list[Layer] | None:
     if transpose:
         layers.append(replace(transpose, inputs=plain.outputs, outputs=[unnamed(layer.inputs[0], "unscaled")]))
     return [*layers, replace(folded, inputs=layers[-1].outputs[:])]
+
+
+def _fills(term: Term, tensor: Tensor) -> bool:
+    """Whether the term has the tensor's shape by itself, and not only by broadcasting against a scale or a shift."""
+    items = term.walk() if isinstance(term, Step) else [term]
+    return (
+        RESULT in items or broadcast_shape([item.shape for item in items if isinstance(item, Tensor)]) == tensor.shape
+    )
 
 
 def _transposed(affine: Affine, transpose: Layer | None) -> Affine:

@@ -32,7 +32,7 @@ class Editor:
         pending, visits = self._graph.layers[::-1], 0
         while pending:
             layer, visits = pending.pop(), visits + 1
-            replacement = next((new for rule in rules if (new := rule(self, layer)) is not None), None)
+            replacement = next((made for rule in rules if (made := rule(self, layer)) is not None), None)
             if replacement is None:
                 self._settled[layer] = visits
                 continue
@@ -95,9 +95,10 @@ class Editor:
                 before = self.producer(tensor)
                 if before in self._settled and before not in dead and not any(map(self._is_used, before.outputs)):
                     dead.append(before)
-        for gone in dead if heir else ():
-            assert heir
-            kept = {name for new in replacement if new is not heir for name in new.nodes}
+        if heir is None:
+            return
+        kept = {name for new in replacement if new is not heir for name in new.nodes}
+        for gone in dead:
             nodes = [name for name in gone.nodes if name not in kept]
             heir.nodes = list(dict.fromkeys(heir.nodes + nodes if gone is layer else nodes + heir.nodes))
             heir.onnx_names = list(dict.fromkeys(heir.onnx_names + gone.onnx_names))

@@ -67,10 +67,11 @@ def _constants_before(mover: Layer, constants: _Constants) -> Iterator[_Constant
 def _before(mover: Layer, source: Tensor, start: int, array: np.ndarray, rank: int) -> np.ndarray | None:
     full = array.reshape((1,) * (rank - array.ndim) + array.shape)
     per_channel = array.size == array.shape[-1] == mover.outputs[0].channels
+    axis = mover.attributes.get("axis", 0)
     match mover.kind:
         case "transpose":
             return full.transpose(np.argsort(mover.attributes["order"]))
-        case "slice" if all(full.shape[axis] == 1 for axis in mover.attributes["axes"]):
+        case "slice" if all(full.shape[cut] == 1 for cut in mover.attributes["axes"]):
             return array
         case "reshape" if per_channel and source.channels == array.size and source.shape:
             return array.ravel()
@@ -78,7 +79,7 @@ def _before(mover: Layer, source: Tensor, start: int, array: np.ndarray, rank: i
             return array
         case "depth_to_space" if per_channel:
             return np.tile(array.ravel(), math.prod(mover.attributes["blocks"]))
-        case "concat" if full.shape[axis := mover.attributes["axis"]] == 1:
+        case "concat" if full.shape[axis] == 1:
             return array
         case "concat" if all(part.shape[axis] is not None for part in mover.inputs):
             return full.take(range(start, start + (source.shape[axis] or 0)), axis)
