@@ -10,7 +10,7 @@ import numpy as np
 from ..ir import Graph, Layer, Quantization, Tensor
 from .editing import copy_graph
 from .running import Frame, LayerRunner, Values, expiring, feed, spread
-from .schemes import Scheme
+from .schemes import Scheme, is_depthwise
 from .settings import Progress, Settings
 from .statistics import Statistics
 from .weights import Samples, adopt_pinned_weights, fit_weights, keeps_pinned_weights
@@ -21,6 +21,7 @@ MEMORY_BUDGET = 2**30  # bytes of live tensors, in both networks, of all frames
 WINDOWS_PER_INPUT = 8
 FEWEST_WINDOWS = 2048
 MOST_WINDOWS = 6144
+MOST_SAMPLED_VALUES = 2**24
 
 
 def fit_graph(
@@ -76,7 +77,10 @@ def _sample(layer: Layer, twin: Layer, form: Quantization, floats: list[Values],
     weights, groups = layer.attributes["weights"], layer.attributes["groups"]
     scales = np.broadcast_to(form.scales, groups * weights.shape[3]).reshape(groups, 1, -1)
     steps = np.tile(scales, weights.shape[1] * weights.shape[2])
-    count = -(-np.clip(WINDOWS_PER_INPUT * weights[0].size, FEWEST_WINDOWS, MOST_WINDOWS) // len(floats))
+    wanted = np.clip(
+        WINDOWS_PER_INPUT * weights[0].size, FEWEST_WINDOWS // (4 if is_depthwise(layer) else 1), MOST_WINDOWS
+    )
+    count = -(-min(wanted, MOST_SAMPLED_VALUES // (groups * weights[0].size) + 1) // len(floats))
     random = np.random.default_rng(0)
     parts = []
     for float_values, fixed_values in zip(floats, codes, strict=True):

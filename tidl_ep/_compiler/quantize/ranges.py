@@ -19,6 +19,7 @@ MARGINS = (1.0, 1.1, 1.25, 1.5, 2.0, 3.0)
 SATURATION = 0.99999
 CLIPPING_WEIGHT = 16.0  # clipping hits the strongest features, and in one direction
 ONE_FRAME_DOUBT = 0.6  # with nothing to leave out, other frames are taken to reach this share of the record
+ONE_FRAME_FLOOR = 2.0  # the lowest floor; it falls with the number of frames
 WIDE_FLOOR = 4.0
 WIDE_HEADROOM = 4.0
 
@@ -73,7 +74,10 @@ def search_range(summary: Summary, importance: np.ndarray, bounds: Bounds, per_c
     held_out = [_held_out(peaks, summary.frames) for peaks, _ in sides]
     noise_weights = importance * summary.active * summary.rows / (12 * 255**2)
     best, least = Choice(plain_range(summary)), np.inf
-    for level, margin in product(FLOORS if per_channel else FLOORS[-1:], MARGINS):
+    floors = (
+        [level for level in FLOORS if level >= ONE_FRAME_FLOOR / max(summary.frames, 1)] if per_channel else [np.inf]
+    )
+    for level, margin in product(floors, MARGINS):
         reaches, clipping = [], 0.0
         for (peaks, limit), (second, whole) in zip(sides, held_out, strict=True):
             floor = _floor(peaks.first, importance, level)
@@ -99,7 +103,7 @@ def _floor(reach: np.ndarray, importance: np.ndarray, level: float) -> np.ndarra
 def _held_out(peaks: Peaks, frames: int) -> tuple[np.ndarray, np.ndarray]:
     """Each channel's reach, and the whole tensor's, without the frame in which the channel set its record."""
     if frames == 1:
-        return ONE_FRAME_DOUBT * peaks.first, np.full(len(peaks.first), peaks.first.max())
+        return ONE_FRAME_DOUBT * peaks.first, np.full(len(peaks.first), ONE_FRAME_DOUBT * peaks.first.max())
     in_record_frame = peaks.frame == peaks.frame[peaks.first.argmax()]
     without = np.where(in_record_frame, peaks.second, peaks.first).max()
     return peaks.second, np.where(in_record_frame, without, peaks.first.max())

@@ -11,14 +11,16 @@ from .schemes import SET_LIMIT
 BLOCK = 64  # columns whose errors reach the later ones in one matrix product
 
 
-def round_weights(weights: np.ndarray, limit: int, feedback: np.ndarray | None, sets: np.ndarray | None) -> np.ndarray:
+def round_weights(
+    weights: np.ndarray, aims: np.ndarray, limit: int, feedback: np.ndarray | None, sets: np.ndarray | None
+) -> np.ndarray:
     """Round [groups, inputs, filters], given in steps, in the order of the inputs.
 
-    Each input is offered its weight plus `feedback[group, input, earlier inputs]` times their errors. `sets` holds
-    each input's set.
+    Each input is offered its aim, which is its weight unless its set is overfull, plus the errors of earlier inputs
+    times `feedback[group, input, earlier inputs]`. `sets` holds each input's set.
     """
     if feedback is None and sets is None:
-        return np.clip(np.rint(weights), -limit, limit)
+        return np.clip(np.rint(aims), -limit, limit)
     groups, inputs, filters = weights.shape
     codes, errors = np.empty_like(weights), np.empty_like(weights)
     if sets is not None:
@@ -26,7 +28,7 @@ def round_weights(weights: np.ndarray, limit: int, feedback: np.ndarray | None, 
         least = -most
     for start in range(0, inputs, BLOCK):
         end = min(start + BLOCK, inputs)
-        offers = weights[:, start:end].copy()
+        offers = aims[:, start:end].copy()
         if feedback is not None:
             offers += feedback[:, start:end, :start] @ errors[:, :start]
         for index in range(start, end):

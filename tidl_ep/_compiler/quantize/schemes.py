@@ -15,7 +15,7 @@ SET_LIMIT = 128
 DEPTHWISE_SUM_LIMIT = 65535  # of a filter's magnitudes, so that 16-bit inputs cannot overflow 32 bits
 FEWEST_DENSE_CHANNELS = 4  # one step of the 8-bit kernels
 WINOGRAD_FEWEST_CHANNELS = 16
-SHRINKS = np.linspace(1, 0.5, 11, dtype=np.float32)
+SHRINKS = 0.97 ** np.arange(20, dtype=np.float32)
 LARGEST_LOADS = 32  # of a filter, which are all that a shrink can clip
 
 
@@ -68,12 +68,33 @@ def set_numbers(shape: tuple[int, ...], depth: int) -> np.ndarray:
     return (np.arange(shape[1] * shape[2])[:, None] * (in_tap.max() + 1) + in_tap).ravel()
 
 
+def _in_sets(weights: np.ndarray, depth: int) -> np.ndarray:
+    """As [filters, blocks, steps, the two sets, pairs]."""
+    padded = np.pad(weights, [(0, 0)] * 3 + [(0, -weights.shape[3] % (4 * depth))])
+    return padded.reshape(len(weights), -1, depth, 2, 2)
+
+
+def _set_sums(blocks: np.ndarray) -> np.ndarray:
+    steps = np.einsum("obdx->obx", blocks.reshape(*blocks.shape[:3], 4))
+    return steps[..., 0::2] + steps[..., 1::2]
+
+
 def set_loads(weights: np.ndarray, depth: int) -> np.ndarray:
     """For each filter, every set's positive and negative sum, as magnitudes."""
-    padded = np.pad(weights, [(0, 0)] * 3 + [(0, -weights.shape[3] % (4 * depth))])
-    blocks = padded.reshape(len(weights), -1, depth, 2, 2)
-    signed, total = np.einsum("obdsp->obs", blocks), np.einsum("obdsp->obs", np.abs(blocks))
-    return np.concatenate([total + signed, total - signed], axis=1).reshape(len(weights), -1) / 2
+    blocks = _in_sets(weights, depth)
+    return np.hstack([_set_sums(np.maximum(side, 0)) for side in (blocks, -blocks)]).reshape(len(weights), -1)
+
+
+def relieve_sets(weights: np.ndarray, depth: int) -> np.ndarray:
+    """Shrink the weights, given in steps, of each set that breaks the bound, all by about the same amount."""
+    blocks = _in_sets(weights, depth)
+    for sign in (1, -1):
+        filters, block, half = np.nonzero(_set_sums(np.maximum(sign * blocks, 0)) > SET_LIMIT)
+        members = np.maximum(sign * blocks[filters, block, :, half], 0)
+        excess = members.sum(axis=(1, 2), keepdims=True) - SET_LIMIT
+        share = excess / np.count_nonzero(members, axis=(1, 2), keepdims=True)
+        blocks[filters, block, :, half] -= sign * np.minimum(members, share)
+    return blocks.reshape(*weights.shape[:3], -1)[..., : weights.shape[3]]
 
 
 def deepest_bound(codes: np.ndarray) -> int:
@@ -101,5 +122,6 @@ def choose_steps(weights: np.ndarray, scheme: Scheme, may_clip: bool) -> tuple[n
     if loads.shape[1] > LARGEST_LOADS:
         loads = np.partition(loads, -LARGEST_LOADS, axis=1)[:, -LARGEST_LOADS:]
     excess = np.maximum(loads / steps[:, None] - SHRINKS[:, None, None], 0) * scheme.limit
-    errors = SHRINKS[:, None] ** 2 / 12 + (excess**2).sum(axis=2) / count
+    # About `depth` weights of a set have one sign, and share its excess.
+    errors = SHRINKS[:, None] ** 2 / 12 + (excess**2).sum(axis=2) / count / max(scheme.depth, 1)
     return steps * SHRINKS[errors.argmin(axis=0)], steps**2 * errors.min(axis=0)

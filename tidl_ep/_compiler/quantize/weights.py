@@ -7,7 +7,17 @@ from scipy.linalg.lapack import spotrf, spotrs
 
 from ..ir import FLOAT, Layer, Quantization
 from .rounding import round_weights
-from .schemes import BYTES, Scheme, choose_steps, deepest_bound, multiplies_wide, set_numbers, suits_winograd, tap_shape
+from .schemes import (
+    BYTES,
+    Scheme,
+    choose_steps,
+    deepest_bound,
+    multiplies_wide,
+    relieve_sets,
+    set_numbers,
+    suits_winograd,
+    tap_shape,
+)
 from .settings import Settings
 from .windows import folded_weights
 
@@ -17,7 +27,7 @@ SAMPLE_DAMPING = 0.25  # times the inputs for each sampled window
 FRAME_DAMPING = 0.1  # divided by the frames
 MOST_DAMPING = 4.0  # past this, the samples say too little
 FEWEST_CORRECTING_FRAMES = 4
-BIAS_DOUBT = 8  # windows; with as few, half of the mean error is corrected
+BIAS_DOUBT = 8  # with so few windows, or with one frame, half of the mean error is corrected
 
 
 class Samples(NamedTuple):
@@ -47,25 +57,39 @@ def adopt_pinned_weights(layer: Layer, form: Quantization) -> None:
 def fit_weights(layer: Layer, form: Quantization, scheme: Scheme, samples: Samples | None, settings: Settings) -> None:
     """Make the layer's sums over its quantized input as close as they can be to those of the float network."""
     shape, groups = tap_shape(layer), layer.attributes["groups"]
-    weights = folded_weights(layer, form).reshape(groups, shape[0] // groups, -1).transpose(0, 2, 1)
+    weights = _by_input(folded_weights(layer, form), groups)
     target, order, feedback = weights, np.arange(weights.shape[1]), None
     if samples and settings.compensate_rounding and (factored := _factor(samples)):
         factors, rising = factored
         target = weights + _correction(weights, samples, factors, rising)
         order, feedback = rising[::-1], factors[:, ::-1, ::-1] / np.einsum("gii->gi", factors)[:, ::-1, None]
 
-    steps, _ = choose_steps(target.transpose(0, 2, 1).reshape(shape), scheme, feedback is not None)
-    units = steps.astype(FLOAT).reshape(groups, 1, -1)
+    filters = np.ascontiguousarray(target.transpose(0, 2, 1)).reshape(shape)
+    steps = choose_steps(filters, scheme, feedback is not None)[0].astype(FLOAT)
+    filters = filters / steps.reshape(-1, 1, 1, 1)
+    aims = relieve_sets(filters, scheme.depth) if scheme.depth else filters
     sets = set_numbers(shape, scheme.depth)[order] if scheme.depth else None
-    codes = np.empty_like(weights)
-    codes[:, order] = round_weights(np.ascontiguousarray(target[:, order] / units), scheme.limit, feedback, sets)
+    codes = np.empty(weights.shape, FLOAT)
+    codes[:, order] = round_weights(
+        _by_input(filters, groups).take(order, axis=1),
+        _by_input(aims, groups).take(order, axis=1),
+        scheme.limit,
+        feedback,
+        sets,
+    )
 
     if samples and settings.correct_bias:
-        windows = samples.exact.shape[1]
-        gap = (samples.exact_means @ weights - (samples.rounded_means @ codes) * units).mean(axis=1, dtype=np.float64)
-        trust = windows / (windows + BIAS_DOUBT)
+        windows, frames = samples.exact.shape[1], samples.exact_means.shape[1]
+        sums = (samples.rounded_means @ codes) * steps.reshape(groups, 1, -1)
+        gap = (samples.exact_means @ weights - sums).mean(axis=1, dtype=np.float64)
+        trust = 1 / (1 + BIAS_DOUBT / windows + 1 / frames**2)
         layer.attributes["bias"] = (layer.attributes["bias"] + trust * gap.ravel()).astype(FLOAT)
     _store(layer, codes.transpose(0, 2, 1).reshape(shape), steps, scheme, form)
+
+
+def _by_input(filters: np.ndarray, groups: int) -> np.ndarray:
+    """As [groups, inputs, filters]."""
+    return np.ascontiguousarray(filters.reshape(groups, len(filters) // groups, -1).transpose(0, 2, 1))
 
 
 def _centred(windows: np.ndarray, means: np.ndarray) -> np.ndarray:

@@ -1,0 +1,86 @@
+"""Sensitivity, and the trade of noise against time."""
+
+import numpy as np
+import pytest
+from support.onnx_graphs import GraphBuilder
+from support.quantizing import Job, chain, convs, stored_type
+
+from tidl_ep._compiler.quantize import sensitivity
+from tidl_ep._compiler.quantize.precision import Candidate, Menu, Option, allocate
+from tidl_ep._compiler.quantize.schemes import Scheme
+
+FAST, SLOW, WIDE = Scheme(8, 8), Scheme(8, 2), Scheme(13)
+
+
+def allocation(noises, time_factor=None, weight_noises=None):
+    """Twenty equal layers, each with its own input."""
+    menus = {
+        index: Menu([Option(FAST, 100, noise), Option(SLOW, 125, noise / 8)], [Option(WIDE, 190, 0)])
+        for index, noise in enumerate(weight_noises or [0] * 20)
+    }
+    return allocate(menus, {index: Candidate(noise, 0, [index]) for index, noise in enumerate(noises)}, 0, time_factor)
+
+
+def test_the_one_harmful_tensor_is_promoted():
+    plan = allocation([1e-5] * 19 + [1e-2])
+    assert plan.promoted == {19} and plan.options[19].scheme == WIDE and plan.options[0].scheme == FAST
+
+
+def test_promotion_adds_a_tenth_at_most():
+    plan = allocation(10.0 ** -np.linspace(0, 9, 20))
+    assert plan.promoted == {0, 1} and plan.cycles <= 1.1 * 2001
+
+
+def test_an_accurate_network_spends_nothing_unless_told_to():
+    assert not allocation([1e-8] * 20).promoted
+    assert len(allocation([1e-8] * 20, time_factor=1.5).promoted) == 11
+
+
+def test_only_layers_whose_weights_matter_give_up_depth():
+    plan = allocation([1e-4] * 20, weight_noises=[1e-6] * 18 + [5e-4] * 2)
+    assert [option.scheme for option in plan.options.values()] == [FAST] * 18 + [SLOW] * 2
+
+
+def test_large_three_by_three_layers_are_left_to_winograd():
+    g = GraphBuilder()
+    job = Job(g, g.conv(chain(g, g.input([1, 64, 28, 28]), 64, 64, 64), 64, 64, 3, strides=[2, 2]), frames=2)
+    depths = [layer.attributes["depth"] for layer in convs(job.quantize(promote=False))]
+    assert depths[:2] == [0, 0] and depths[2] >= 2
+
+
+def fragile_scores():
+    """Small scores, which rest on the difference of two large channels, joined to large and sturdy boxes."""
+    g = GraphBuilder()
+    x = g.input([1, 16, 12, 12])
+    boxes = g.op("Mul", chain(g, x, 16, 48, 48, 4), 1000.0)
+    twins = g.weights(1, 16, 1, 1) + 0.02 * g.weights(4, 16, 1, 1)
+    hidden = g.op("Relu", g.op("Conv", x, twins, np.full(4, 3.0)))
+    scores = g.op("Conv", hidden, np.reshape([1.0, -1, 1, -1], (1, 4, 1, 1)))
+    return Job(g, g.op("Concat", boxes, scores, axis=1))
+
+
+@pytest.mark.parametrize("probes", [100, 3])
+def test_each_part_of_an_output_is_judged_on_its_own_scale(monkeypatch, probes):
+    monkeypatch.setattr(sensitivity, "MOST_PROBES", probes)
+    job = fragile_scores()
+    assert sorted(part.channels for part in sensitivity.output_parts(job.graph)) == [1, 4]
+    types = {len(layer.attributes["bias"]): stored_type(layer.inputs[0]) for layer in convs(job.quantize())}
+    assert (types[1], types[48]) == ("int16", "uint8")
+
+
+def test_promotion_can_be_forbidden():
+    assert {stored_type(layer.inputs[0]) for layer in convs(fragile_scores().quantize(promote=False))} == {"uint8"}
+
+
+def test_a_residual_stream_with_an_outlier_channel():
+    g = GraphBuilder()
+    outlier = np.r_[60.0, np.ones(31)]
+    stream = g.op("Mul", g.op("MatMul", g.input([1, 24, 32]), g.weights(32, 32)), outlier)
+    for _ in range(3):
+        normed = g.op("LayerNormalization", stream, 10 / outlier, np.zeros(32))
+        hidden = g.op("Relu", g.op("MatMul", normed, g.weights(32, 32)))
+        stream = g.op("Add", stream, g.op("MatMul", hidden, g.weights(32, 32)))
+    job = Job(g, g.op("LayerNormalization", stream, 10 / outlier, np.zeros(32)))
+    result = job.quantize()
+    assert {stored_type(layer.inputs[0]) for layer in result.layers if layer.kind == "normalize"} == {"float32"}
+    assert job.decibels(result) > 25
