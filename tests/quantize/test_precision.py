@@ -9,7 +9,7 @@ from tidl_ep._compiler.quantize import sensitivity
 from tidl_ep._compiler.quantize.precision import Candidate, Menu, Option, allocate
 from tidl_ep._compiler.quantize.schemes import Scheme
 
-FAST, SLOW, WIDE = Scheme(8, 8), Scheme(8, 2), Scheme(13)
+FAST, SLOW, WIDE = Scheme(8, 4), Scheme(8, 2), Scheme(13)
 
 
 def allocation(noises, time_factor=None, weight_noises=None):

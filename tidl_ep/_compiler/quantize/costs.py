@@ -8,7 +8,7 @@ from .schemes import BYTES, Scheme, is_depthwise, multiplies_wide, suits_winogra
 from .statistics import Statistics
 
 # Multiply-accumulates in a cycle.
-DENSE_RATES = {0: 22, 1: 30, 2: 39, 4: 46, 8: 50}  # by depth
+DENSE_RATES = {0: 22, 1: 29, 2: 35, 4: 41}  # by depth
 WIDE_RATE = 21
 DEPTHWISE_RATE = 10
 FLOAT_RATE = 10
@@ -17,7 +17,7 @@ WINOGRAD_RATE = 24  # of its own, fewer, products
 WINOGRAD_TRANSFORM = 10  # cycles for one channel of one tile
 WEIGHT_BYTES_PER_CYCLE = 10
 ELEMENT_CYCLES = 0.3  # to finish and store a result, or for a light layer to pass over a value
-WIDE_STORE_CYCLES = 0.2  # more than for 8 bits
+WIDE_STORE_CYCLES = 0.35  # more than for 8 bits
 WIDE_LOAD_CYCLES = 0.05
 
 
