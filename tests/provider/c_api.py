@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from support.sessions import settings
 
@@ -41,8 +42,11 @@ def test_the_c_example_gives_the_bits_that_python_does(compiled, run_model, tmp_
     for key, value in {"enable": "1", "embed_mode": "1"}.items():
         embedding.add_session_config_entry(f"ep.context_{key}", value)
     (expected,) = compiled.open(None, embedding).run(None, compiled.frames[0])
+    context_model = onnx.load(context := tmp_path / "model_ctx.onnx")
+    context_model.ir_version = compiled.proto.ir_version  # ONNX Runtime writes its newest, which older ones refuse
+    onnx.save(context_model, context)
     compiled.frames[0]["x0"].tofile(source := tmp_path / "input.raw")
-    for model, *folder in [(compiled.model, compiled.folder), (tmp_path / "model_ctx.onnx",)]:
+    for model, *folder in [(compiled.model, compiled.folder), (context,)]:
         done = run(*run_model, model, source, output := tmp_path / f"{model.stem}.raw", *folder)
         assert "in 1 subgraph" in done.stderr
         np.testing.assert_array_equal(np.fromfile(output, np.float32), expected.ravel())

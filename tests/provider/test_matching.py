@@ -174,3 +174,13 @@ def test_odd_names_and_values_that_are_no_tensors():
     x = g.op("SequenceAt", g.op("SequenceConstruct", x, x), np.int64(1))
     y = g.conv(x, 4, 4, name=next(names))
     assert_offloads(g.model(y), g.frames(2), subgraphs=2, on_cpu={"SequenceConstruct", "SequenceAt"})
+
+
+@pytest.mark.parametrize("reader", ["Conv", "Relu", "MaxPool"])
+def test_a_lost_rank_is_recovered_from_what_follows(reader):
+    g = GraphBuilder()
+    x = g.conv(g.input([1, 3, 6, 6]), 3, 4)
+    x = g.op("Reshape", x, g.op("Compress", np.array([1, 4, 6, 6]), g.input([4], 1, 1, bool), axis=0))
+    if reader != "Conv":
+        x = g.op(reader, x, **({"kernel_shape": [2, 2]} if reader == "MaxPool" else {}))
+    assert_offloads(g.model(g.conv(x, 4, 4)), g.frames(2), subgraphs=2, on_cpu={"Reshape", "Compress"})
