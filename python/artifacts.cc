@@ -1,11 +1,14 @@
 #include "runtime/artifacts.h"
 
+#include <pybind11/stl.h>
+
 #include "bindings.h"
 
 namespace tidl::python {
 namespace {
 
 const bool added = add_bindings([](py::module_& module) {
+  module.def("move_into_folder", move_into_folder, py::call_guard<py::gil_scoped_release>());
   module.def("read_artifacts", [](const std::string& folder) {
     const Artifacts artifacts = without_gil([&] { return read_artifacts(folder); });
     py::list networks;

@@ -37,6 +37,9 @@ def option_table() -> list[tuple[str, str, str, str, str, str]]:
 def parse_options(given: dict[str, str], /) -> tuple[dict[str, Any], list[str]]:
     """The value of every option that has an effect, and the warnings."""
 
+def move_into_folder(folder: bytes, source: bytes, names: list[str], /) -> None:
+    """Move files into an artifacts folder, in order, while no reader is at work."""
+
 def read_artifacts(folder: bytes, /) -> tuple[str, list[bytes]]:
     """The record of the compilation, and each subgraph's network file."""
 

@@ -23,17 +23,17 @@ constexpr size_t kMaxTextBytes = size_t{1} << 28;
 constexpr const char* kCompileFirst = "compile the model with TIDLCompilationProvider, or correct 'artifacts_folder'";
 constexpr const char* kCopyOrCompile = "copy the whole artifacts folder again, or compile again";
 
-// Waits out a compilation that is replacing the files. Where locks do not work, the checksums expose a mixture.
-class SharedLock {
+// Keeps readers and the replacing of files apart. Where locks do not work, the checksums expose a mixture.
+class FolderLock {
  public:
-  explicit SharedLock(const std::string& folder) : descriptor_(open(folder.c_str(), O_DIRECTORY | O_CLOEXEC)) {
+  FolderLock(const std::string& folder, int mode) : descriptor_(open(folder.c_str(), O_DIRECTORY | O_CLOEXEC)) {
     const int error = errno;
     require(descriptor_ >= 0, "cannot open the artifacts folder '", folder, "': ", std::strerror(error), "; ",
             kCompileFirst);
-    flock(descriptor_, LOCK_SH);
+    while (flock(descriptor_, mode) != 0 && errno == EINTR) continue;
   }
-  SharedLock(const SharedLock&) = delete;
-  ~SharedLock() {
+  FolderLock(const FolderLock&) = delete;
+  ~FolderLock() {
     flock(descriptor_, LOCK_UN);  // Closing would not release a lock that a forked child has inherited.
     close(descriptor_);
   }
@@ -118,7 +118,7 @@ StoredSubgraph read_subgraph(const std::string& folder, const KeyValues& manifes
 }  // namespace
 
 Artifacts read_artifacts(const std::string& folder) {
-  const SharedLock lock(folder);
+  const FolderLock lock(folder, LOCK_SH);
   const std::string path = folder + "/onnxrtMetaData.txt";
   if (!exists(path)) {
     const std::string progress = unfinished_calibration(folder);
@@ -132,6 +132,15 @@ Artifacts read_artifacts(const std::string& folder) {
     artifacts.subgraphs.push_back(read_subgraph(folder, manifest, index));
   }
   return artifacts;
+}
+
+void move_into_folder(const std::string& folder, const std::string& source, const std::vector<std::string>& names) {
+  const FolderLock lock(folder, LOCK_EX);
+  for (const std::string& name : names) {
+    const std::string from = source + "/" + name, to = folder + "/" + name;
+    if (std::rename(from.c_str(), to.c_str()) != 0)
+      fail("cannot write the artifact '", to, "': ", std::strerror(errno));
+  }
 }
 
 std::string unfinished_calibration(const std::string& folder) {

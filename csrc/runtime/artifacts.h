@@ -1,7 +1,7 @@
 // Reads the folder that tidl_ep/_compiler/artifacts.py writes. docs/artifacts.md describes it.
 #pragma once
 
-#include <span>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -34,6 +34,10 @@ struct Artifacts {
 
 // Throws Error unless the folder holds one whole compilation. Needs no write access.
 Artifacts read_artifacts(const std::string& folder);
+
+// Moves the named files from `source` into the folder, in order, while no reader is at work. The lock is never held
+// by Python code: ONNX Runtime may keep the interpreter lock while it opens a session, and the two would deadlock.
+void move_into_folder(const std::string& folder, const std::string& source, const std::vector<std::string>& names);
 
 // Such as "3 of 5", if the latest compilation into the folder has not finished; otherwise empty.
 std::string unfinished_calibration(const std::string& folder);

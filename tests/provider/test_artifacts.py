@@ -5,12 +5,12 @@ import os
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 from support.sessions import COMPILE, Refusal, open_session
 
+from tidl_ep import _engine
 from tidl_ep._compiler.artifacts import MANIFEST, read_artifacts, write_files
 
 FRAMES = "advanced_options:calibration_frames"
@@ -93,21 +93,20 @@ def test_compiling_again_removes_only_our_own_files(compiled, other):
 
 
 def test_stopping_before_any_rename_never_leaves_a_mixture_that_loads(compiled, other, monkeypatch):
-    (new_files, new), old_files, old = other, contents(compiled.folder), compiled.run()
+    (new_files, new), old = other, compiled.run()
     seen = []
 
-    def look_then_rename(path, target, rename=Path.replace):
-        copy = shutil.copytree(compiled.folder, compiled.folder.with_name(f"killed{len(seen)}"))
-        try:
-            result = open_session(compiled.model, copy).run(None, compiled.frames[0])[0]
-            seen.append("old" if np.array_equal(result, old) else "mixture")
-        except Refusal:
-            seen.append("refused")
-        rename(path, target)
+    def one_at_a_time(folder, source, names, move=_engine.move_into_folder):
+        for name in names:
+            try:
+                seen.append("old" if np.array_equal(compiled.run(), old) else "mixture")
+            except Refusal:
+                seen.append("refused")
+            move(folder, source, [name])
 
-    monkeypatch.setattr(Path, "replace", look_then_rename)
+    monkeypatch.setattr(_engine, "move_into_folder", one_at_a_time)
     write_files(compiled.folder, new_files)
-    assert set(seen) == {"old", "refused"} and new_files != old_files
+    assert set(seen) == {"old", "refused"}
     np.testing.assert_array_equal(compiled.run(), new)
 
 

@@ -104,8 +104,8 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
                 if not name.startswith(TEMP_DIR):
                     file.flush()
                     os.fsync(file.fileno())
-        for name in sorted(files, key=lambda name: (not name.startswith(TEMP_DIR), name == MANIFEST)):
-            (staging / name).replace(folder / name)
+        order = sorted(files, key=lambda name: (not name.startswith(TEMP_DIR), name == MANIFEST))
+        _engine.move_into_folder(os.fsencode(folder), os.fsencode(staging), order)
         (folder / _PROGRESS).unlink(missing_ok=True)
         for path in [*folder.iterdir(), *(folder / TEMP_DIR).iterdir()]:
             if _SUBGRAPH_FILE.fullmatch(path.name) and str(path.relative_to(folder)) not in files:
@@ -125,11 +125,11 @@ def read_artifacts(folder: Path) -> Artifacts:
 
 @contextmanager
 def _writing(folder: Path) -> Iterator[Path]:
-    """Lock the folder against readers and other writers, and provide an empty folder inside it."""
+    """Keep other writers out, and provide an empty folder inside the artifacts folder."""
     staging = folder / _STAGING
     try:
         (folder / TEMP_DIR).mkdir(parents=True, exist_ok=True)
-        with _locked(folder):
+        with _locked(folder / TEMP_DIR):
             shutil.rmtree(staging, ignore_errors=True)  # left by a compilation that was killed
             staging.mkdir()
             try:
