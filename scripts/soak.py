@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
@@ -50,7 +51,6 @@ class Soak:
 
     def fork_compilation(self, frames: list[dict[str, np.ndarray]]) -> multiprocessing.process.BaseProcess:
         def work() -> None:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
             try:
                 compile_model(self.model, self.folder, frames, TWO_SUBGRAPHS)
             except KeyboardInterrupt:
@@ -130,6 +130,8 @@ def main() -> None:
     for name, count in counts.items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=count, help="0 skips it")
     arguments = vars(parser.parse_args())
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    ort.set_default_logger_severity(4)
     with tempfile.TemporaryDirectory() as directory:
         soak = Soak(Path(directory))
         passed = [getattr(soak, name)(count) for name, count in arguments.items() if count]

@@ -1,7 +1,6 @@
 #include "provider/bridge.h"
 
 #include <atomic>
-#include <csignal>
 #include <exception>
 #include <utility>
 
@@ -71,7 +70,7 @@ std::string to_text(const HostTensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()};
 }
 
-void call(const void* session, const char* verb, Tensors arguments, const Log& log, const Receiver& receive) {
+bool call(const void* session, const char* verb, Tensors arguments, const Log& log, const Receiver& receive) {
   const Handler handler = python;
   require(handler != nullptr, "compiling needs a running Python that has imported tidl_ep");
   std::vector<Item> items;
@@ -81,11 +80,7 @@ void call(const void* session, const char* verb, Tensors arguments, const Log& l
   Call call{log, receive};
   handler(&call, session, verb, items.data(), items.size());
   if (call.failure) std::rethrow_exception(call.failure);
-  if (!call.answered) {
-    // KeyboardInterrupt cannot pass through ONNX Runtime, so Python gets the signal again, to act on once it is back.
-    std::raise(SIGINT);
-    fail("compiling was interrupted");
-  }
+  return call.answered;
 }
 
 void leave_timings(std::vector<int64_t> timings) { left_timings = std::move(timings); }

@@ -19,7 +19,9 @@ HostTensor from_text(std::string_view text);
 std::string to_text(const HostTensor& tensor);
 
 // Has Python act for `session`. `receive` sees the answer while Python keeps it alive. Throws Error for a refusal.
-void call(const void* session, const char* verb, Tensors arguments, const Log& log, const Receiver& receive = {});
+// Returns false if Ctrl-C cut it short.
+[[nodiscard]] bool call(const void* session, const char* verb, Tensors arguments, const Log& log,
+                        const Receiver& receive = {});
 
 // Keeps a session's timings for Python to fetch on this thread.
 void leave_timings(std::vector<int64_t> timings);

@@ -1,5 +1,6 @@
 // The compilation provider. It claims what tidl_ep/_compiler/session.py chooses, and passes it each run.
 
+#include <csignal>
 #include <cstring>
 #include <semaphore>
 
@@ -30,11 +31,19 @@ class CompilationProvider final : public Provider {
     }
   }
 
-  void call(const char* verb, Tensors arguments = {}, const bridge::Receiver& receive = {}) const {
-    bridge::call(this, verb, arguments, log(), receive);
+  // KeyboardInterrupt cannot pass through ONNX Runtime, so Python gets the signal again, to act on once it is back.
+  // It would see an exception of ours first, so a run carries on to its end, where the signal is raised.
+  void call_within_run(Tensors arguments, const bridge::Receiver& receive) {
+    while (!bridge::call(this, "run", arguments, log(), receive)) interrupted_ = true;
   }
 
  private:
+  void call(const char* verb, Tensors arguments = {}, const bridge::Receiver& receive = {}) const {
+    if (bridge::call(this, verb, arguments, log(), receive)) return;
+    std::raise(SIGINT);
+    fail("compiling was interrupted");
+  }
+
   std::vector<Region> find_regions(const HostGraph& graph) override;
   void start() override;
   std::unique_ptr<Kernel> make_kernel(size_t subgraph, const Ports& ports, OrtNode**) override;
@@ -48,10 +57,11 @@ class CompilationProvider final : public Provider {
       std::binary_semaphore& turn;
       ~Release() { turn.release(); }
     } release{turn_};
-    if (opened_) call("end_run");
+    if (interrupted_.exchange(false) || (opened_ && !bridge::call(this, "end_run", {}, log()))) std::raise(SIGINT);
   }
 
   bool opened_ = false;
+  std::atomic<bool> interrupted_ = false;
   // For each region its hash, then the aliases of each input and output, which are parted by zero bytes.
   std::vector<std::string> descriptions_;
   std::string reason_ = "it has no nodes";
@@ -60,14 +70,14 @@ class CompilationProvider final : public Provider {
 
 class CalibrationKernel final : public Kernel {
  public:
-  CalibrationKernel(const CompilationProvider& provider, size_t subgraph, const Ports& ports)
+  CalibrationKernel(CompilationProvider& provider, size_t subgraph, const Ports& ports)
       : provider_(provider), number_(std::to_string(subgraph)), ports_(ports) {}
 
   void compute(OrtKernelContext* context, Stamp& inputs_ready) override {
     std::vector<HostTensor> arguments = {from_text(number_)};
     for (size_t i = 0; i < ports_.input_names().size(); ++i) arguments.push_back(ports_.input(context, i));
     inputs_ready.set();
-    provider_.call("run", arguments, [&](Tensors results) {
+    provider_.call_within_run(arguments, [&](Tensors results) {
       for (size_t i = 0; i < results.size(); ++i) {
         if (!ports_.is_wanted(i)) continue;
         void* output = ports_.output(context, i, results[i].shape);
@@ -77,7 +87,7 @@ class CalibrationKernel final : public Kernel {
   }
 
  private:
-  const CompilationProvider& provider_;
+  CompilationProvider& provider_;
   std::string number_;
   const Ports& ports_;
 };

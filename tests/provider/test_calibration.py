@@ -96,17 +96,27 @@ def test_a_wrong_lowering_is_loud(job, monkeypatch):
         job.open()
 
 
-def test_ctrl_c_arrives_as_such_and_the_next_run_resumes(job, compiled_once, monkeypatch):
-    compiler = job.open({FRAMES: 3}, provider=COMPILE)
+@pytest.fixture
+def interruptible():
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(session, "quantize", lambda *_: signal.raise_signal(signal.SIGINT))
-        try:
-            for frame in job.frames:
-                compiler.run(None, frame)
-        finally:
-            signal.signal(signal.SIGINT, previous)
-    compiler.run(None, job.frames[0])
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.parametrize(("owner", "step"), [(session, "quantize"), (calibration.Calibration, "check_frame")])
+def test_ctrl_c_arrives_as_such_and_the_next_run_resumes(job, compiled_once, monkeypatch, interruptible, owner, step):
+    def press_ctrl_c_once(*_):
+        monkeypatch.undo()
+        signal.raise_signal(signal.SIGINT)
+
+    compiler = job.open({FRAMES: 3}, provider=COMPILE)
+    for frame in job.frames[:2]:
+        compiler.run(None, frame)
+    monkeypatch.setattr(owner, step, press_ctrl_c_once)
+    with pytest.raises(KeyboardInterrupt) as raised:
+        compiler.run(None, job.frames[2])
+    assert raised.value.__context__ is None
+    compiler.run(None, job.frames[2])
     np.testing.assert_array_equal(job.run(), compiled_once.run())
 
 
