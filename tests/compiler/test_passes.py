@@ -162,22 +162,23 @@ def test_zero_padding_becomes_the_convolution_s_own(g, fill, expected):
     assert inner_layers(g, g.conv(x, 4, 4, strides=[2, 2])) == expected
 
 
-def test_space_to_depth_and_a_channel_order_fold_into_the_weights(g):
+@pytest.mark.parametrize(("kernel", "expected"), [(1, ["conv"]), (3, ["space_to_depth", "conv"])])
+def test_space_to_depth_and_a_channel_order_fold_into_the_weights(g, kernel, expected):
     x = g.op("Gather", g.op("SpaceToDepth", g.input([1, 3, 8, 6]), blocksize=2), g.rng.permutation(12), axis=1)
-    assert inner_layers(g, g.conv(x, 12, 4)) == ["conv"]
+    assert inner_layers(g, g.conv(x, 12, 4, kernel)) == expected
 
 
 @pytest.mark.parametrize(
     ("phases", "folds"), [([(0, 0), (1, 0), (0, 1), (1, 1)], True), ([(0, 0), (1, 0), (0, 1), (0, 0)], False)]
 )
-def test_a_focus_layer_is_one_strided_convolution(g, phases, folds):
+def test_a_focus_layer_is_space_to_depth(g, phases, folds):
     x = g.input([1, 3, 8, 6], declared=[None, 3, None, None])
 
     def every_other(tensor, axis, start):
         return g.op("Slice", tensor, [start], [2**63 - 1], [axis], [2])
 
     parts = [every_other(every_other(x, 2, row), 3, column) for row, column in phases]
-    assert (inner_layers(g, g.conv(g.op("Concat", *parts, axis=1), 12, 4)) == ["conv"]) == folds
+    assert (inner_layers(g, g.conv(g.op("Concat", *parts, axis=1), 12, 4)) == ["space_to_depth", "conv"]) == folds
 
 
 def test_a_fused_layer_knows_its_nodes_and_tensors(g):
@@ -231,3 +232,14 @@ def test_a_scale_that_makes_the_channels_is_not_folded_away(g):
 def test_a_fused_result_may_turn_out_to_be_the_one_that_broadcasts(g):
     small, large = (g.input([size, 4], declared=[None, 4]) for size in (1, 5))
     assert inner_layers(g, g.op("Add", g.op("MatMul", small, g.weights(4, 4)), large)) == ["conv add"]
+
+
+def test_a_residual_stream_adopts_the_layout_of_its_branches(g):
+    x = g.op("Transpose", g.op("Tanh", g.input([2, 4, 5])), perm=[0, 2, 1])
+    for _ in range(3):
+        x = g.op("Add", x, g.op("MatMul", x, g.weights(4, 4)))
+    assert inner_layers(g, x) == ["elementwise tanh", "transpose", *["conv add"] * 3]
+
+
+def test_a_channel_that_training_has_killed_does_not_stop_folding(g):
+    assert inner_layers(g, g.op("Mul", features(g), np.reshape([1, 2, 1e-40, 0], (4, 1, 1)))) == ["conv"]

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from support.lowering import assert_lowers, lower_whole
+import onnx
+from support.lowering import assert_close, assert_lowers, lower_whole
 from support.onnx_graphs import run_on_cpu
 from support.random_graphs import RandomGraph
 
@@ -13,8 +14,26 @@ from tidl_ep._compiler.ir import Layer
 
 def test_random_graphs_are_offloaded_whole_and_keep_their_values():
     for seed in range(50):
-        network = RandomGraph(seed, dynamic=seed % 2)
+        network = RandomGraph(seed, dynamic=seed % 3)
         assert_lowers(network.model, network.g.feeds())
+
+
+def check_names(network):
+    graph, feeds, model = lower_whole(network.model), network.g.feeds(), network.model
+    assert {name for layer in graph.layers for name in layer.nodes} == {node.name for node in model.graph.node}
+    held = {}
+    Executable(graph).run([feeds["x0"]], observe=lambda tensor, array: held.setdefault(tensor, array.copy()))
+    named = [tensor for tensor in held if tensor.onnx_name and tensor not in graph.inputs]
+    del model.graph.output[:]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in {tensor.onnx_name for tensor in named})
+    expected = dict(zip((info.name for info in model.graph.output), run_on_cpu(model, feeds), strict=True))
+    for tensor in named:
+        assert_close(held[tensor], expected[tensor.onnx_name].transpose(tensor.layout), 1e-4, tensor.name)
+
+
+def test_every_node_has_a_layer_and_every_named_tensor_holds_its_namesake():
+    for seed in range(50, 70):
+        check_names(RandomGraph(seed))
 
 
 def with_pinned_rounding(graph):

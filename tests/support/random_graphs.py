@@ -7,13 +7,16 @@ ACTIVATIONS = ["Relu", "Sigmoid", "Tanh", "HardSwish", "HardSigmoid", "LeakyRelu
 
 
 class RandomGraph:
-    """Every tensor has rank 4. Each method named grow_* adds a few nodes and returns their result and its shape."""
+    """Every tensor has rank 4. Each method named grow_* adds a few nodes and returns their result and its shape.
 
-    def __init__(self, seed, size=12, dynamic=False, rounding=False):
+    `dynamic` 1 leaves the batch undeclared, and 2 the height and the width as well.
+    """
+
+    def __init__(self, seed, size=12, dynamic=0, rounding=False):
         self.g = g = GraphBuilder(opset=18, seed=seed)
         self.rounding = rounding
         shape = [self.pick(1, 2), self.pick(1, 3, 4, 8), self.pick(4, 6, 7), self.pick(4, 5, 8)]
-        x = g.input(shape, declared=["batch", *shape[1:]] if dynamic else shape)
+        x = g.input(shape, declared=[shape, [None, *shape[1:]], [None, shape[1], None, None]][dynamic])
         self.shapes, self.read = {x: shape}, set()
         self.add(*self.grow_conv(self.take(x), *shape))
         growers = [getattr(self, name) for name in dir(self) if name.startswith("grow_")]

@@ -16,8 +16,8 @@ def lower(group: Group) -> Graph:
     graph = builder.graph
     graph.inputs = inputs
     graph.needs_headroom = any(value.after_branch and value.dtype == FLOAT for value in group.inputs)
-    _credit_free_nodes(builder, group.nodes)
     graph.outputs = [_own_output(builder, value) for value in group.outputs]
+    _credit_free_nodes(builder, group.nodes)
     simplify(graph)
     return graph
 
@@ -44,14 +44,18 @@ def _unread_input(value: Value) -> Tensor:
 
 
 def _credit_free_nodes(builder: Builder, nodes: list[Node]) -> None:
-    """A node that needed no layer, such as Identity, is counted with the layer that computes its value."""
-    producers = builder.graph.producers()
+    """A node that needed no layer, such as Identity, is counted with the layer that computes its value, or else
+    with the first that reads it."""
+    producers, readers = builder.graph.producers(), builder.graph.consumers()
     for node in nodes:
         for value in filter(builder.holds, node.writes):
             tensor = builder.read(value, builder.layout_of(value))
-            if (layer := producers.get(tensor)) and tensor.onnx_name != value.name:
+            if tensor.onnx_name == value.name:
+                continue
+            if tensor in producers:
+                producers[tensor].onnx_names.append(value.name)
+            for layer in [producers[tensor]] if tensor in producers else readers[tensor][:1]:
                 layer.nodes = list(dict.fromkeys([*layer.nodes, node.name]))
-                layer.onnx_names.append(value.name)
 
 
 def _own_output(builder: Builder, value: Value) -> Tensor:

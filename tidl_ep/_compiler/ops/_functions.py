@@ -51,12 +51,14 @@ def keep_axes(builder: Builder, tensor: Tensor, axes: Sequence[int | None]) -> T
 
 
 def cheapest_layout(builder: Builder, values: Sequence[Value]) -> Layout:
-    """That of the largest operand. Among equals, one that a convolution chose will probably be wanted again."""
+    """That of the largest operand. Among equals, an image's usual one, or else the newest: in a residual block that
+    is the branch's, which the next block will want again."""
     rank = max(value.rank for value in values)
 
-    def merit(value: Value) -> tuple[float, bool]:
+    def merit(value: Value) -> tuple[float, bool, int]:
         size = math.prod(1e3 if length is None else length for length in value.shape)
-        return size, builder.layout_of(value) == channels_last(rank)
+        is_image = rank > 3 and builder.layout_of(value) == channels_last(rank)
+        return size, is_image, value.producer.index if value.producer else -1
 
     variables = [value for value in values if value.constant is None and value.rank == rank]
     return builder.layout_of(max(variables, key=merit)) if variables else onnx_order(rank)

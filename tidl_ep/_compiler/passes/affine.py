@@ -41,6 +41,8 @@ class Affine:
 
     def then(self, scale: np.ndarray | float, shift: np.ndarray | float = 0.0) -> "Affine | None":
         """None if the combined constants would be larger than their parts, or leave the range of float32."""
+        if np.ndim(scale) == np.ndim(shift) == 0 and (scale, shift) == (1, 0):
+            return self
         largest = max(map(np.size, (self.scale, self.shift, scale, shift)))
         shifted = (self.shift, scale, shift) if self.shift.any() else (self.shift, shift)
         if any(

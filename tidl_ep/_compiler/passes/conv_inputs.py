@@ -10,7 +10,6 @@ from ..builder import permuted
 from ..ir import INDEX, Layer, Tensor, constant
 from .editor import Editor, unnamed
 
-_WINOGRAD_CHANNELS = 32  # from here a 3x3 kernel at stride 1 is worth keeping
 _WHOLE_AXIS = 2**31 - 1  # the least that exporters write for "to the end"
 
 
@@ -59,8 +58,14 @@ def fold_flatten(editor: Editor, layer: Layer) -> list[Layer] | None:
 
 
 def fold_space_to_depth(editor: Editor, layer: Layer) -> list[Layer] | None:
-    mover = _dense_input(editor, layer, "space_to_depth")
-    return [_strided(layer, mover.inputs[0], mover.attributes["blocks"])] if mover and _can_stride(layer) else None
+    """A pointwise convolution of blocks is a strided one of the image. Larger kernels run faster on the blocks."""
+    mover, window = _dense_input(editor, layer, "space_to_depth"), layer.attributes
+    if not mover or window["weights"].shape[1:3] != (1, 1) or any(window["pads"]) or window["padding"] != "explicit":
+        return None
+    blocks = mover.attributes["blocks"]
+    wider = _rearranged(layer, mover.inputs[0], lambda weights: weights.reshape(len(weights), *blocks, -1))
+    wider.attributes["strides"] = np.multiply(window["strides"], blocks).tolist()
+    return [wider]
 
 
 def fold_strided_slices(editor: Editor, layer: Layer) -> list[Layer] | None:
@@ -70,7 +75,7 @@ def fold_strided_slices(editor: Editor, layer: Layer) -> list[Layer] | None:
         editor.private_producer(transpose.inputs[0], "concat") if transpose else _dense_input(editor, layer, "concat")
     )
     order = transpose.attributes["order"] if transpose else [0, 1, 2, 3]
-    if not concat or len(layer.inputs[0].shape) != 4 or concat.attributes["axis"] != order[3] or not _can_stride(layer):
+    if not concat or len(layer.inputs[0].shape) != 4 or concat.attributes["axis"] != order[3]:
         return None
     sources, starts, steps = zip(*(_phase(editor, part) for part in concat.inputs), strict=True)
     batch, *blocks, channel = permuted(steps[0], order)
@@ -85,7 +90,9 @@ def fold_strided_slices(editor: Editor, layer: Layer) -> list[Layer] | None:
 
     image = unnamed(layer.inputs[0], "whole", shape=permuted(sources[0].shape, order))
     moved = Layer("transpose", concat.name, [sources[0]], [image], {"order": list(order)})
-    return [moved, _strided(_rearranged(layer, image, by_phase), image, blocks)]
+    deep = unnamed(layer.inputs[0], "blocks")
+    cut = Layer("space_to_depth", concat.name, [image], [deep], {"blocks": blocks})
+    return [moved, cut, _rearranged(layer, deep, by_phase)]
 
 
 def convolve_before_upsampling(editor: Editor, layer: Layer) -> list[Layer] | None:
@@ -137,23 +144,3 @@ def _rearranged(layer: Layer, source: Tensor, rearrange: Callable[[np.ndarray], 
     weights, pinned = np.ascontiguousarray(rearrange(layer.attributes["weights"])), layer.pinned_weights
     pinned = pinned and (np.ascontiguousarray(rearrange(pinned[0])), pinned[1])
     return replace(layer, inputs=[source], attributes={**layer.attributes, "weights": weights}, pinned_weights=pinned)
-
-
-def _can_stride(layer: Layer) -> bool:
-    _, height, width, channels = layer.attributes["weights"].shape
-    is_plain = layer.attributes["padding"] == "explicit" and layer.attributes["dilations"] == [1, 1]
-    return is_plain and ((height, width) != (3, 3) or channels < _WINOGRAD_CHANNELS)
-
-
-def _strided(layer: Layer, image: Tensor, blocks: list[int]) -> Layer:
-    """The same convolution, on the image whose blocks were its input's channels."""
-
-    def spread(weights: np.ndarray) -> np.ndarray:
-        count, height, width, _ = weights.shape
-        woven = weights.reshape(count, height, width, *blocks, -1).swapaxes(2, 3)
-        return woven.reshape(count, height * blocks[0], width * blocks[1], -1)
-
-    wider = _rearranged(layer, image, spread)
-    wider.attributes["strides"] = np.multiply(layer.attributes["strides"], blocks).tolist()
-    wider.attributes["pads"] = np.multiply(layer.attributes["pads"], [*blocks, *blocks]).tolist()
-    return wider
