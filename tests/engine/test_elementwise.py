@@ -1,12 +1,16 @@
 """The codec, the steps and broadcasting, through the elementwise layer."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from oracle.function import BINARY, STEPS, TERNARY, UNARY, elementwise
 from support.engine import assert_same_bits, run_everywhere
 
+from tidl_ep._compiler.builder import Builder
 from tidl_ep._compiler.engine import Executable
 from tidl_ep._compiler.ir import RESULT, Graph, Layer, Quantization, Step, Tensor, constant, step
+from tidl_ep._compiler.ops._layers import slice_axes
 
 FORMATS = ["f32", "u8", "u8 by channel", "i16", "i16 by channel"]
 WIDTHS = [1, 2, 3, 5, 7, 8, 9, 12, 16, 19, 24, 25, 31, 32, 33, 49, 64, 100]
@@ -121,6 +125,38 @@ def test_operands_broadcast_against_each_other():
     rng = np.random.default_rng(3)
     a, b = make_tensor(rng, (2, 1, 300, 1), "u8"), make_tensor(rng, (3, 1, 11), "i16 by channel")
     check(step("sub", a, b), {a: contents(rng, a), b: contents(rng, b)}, Tensor("y", (2, 3, 300, 11)))
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("width", [1, 3, 8, 12, 19, 32, 41, 57])
+def test_pitched_tensors(form, width):
+    """The planner makes the slices views of their source, and places the results inside their concatenation."""
+    rng, builder, rows = np.random.default_rng(4), Builder(), 70
+    x, y = (make_tensor(rng, (rows, 2 * width), form) for _ in range(2))
+    source, joined = replace(x), replace(y)
+
+    def half(whole, first):
+        quantization = whole.quantization
+        if quantization and quantization.scales.size > 1:
+            part = slice(first, first + width)
+            return Quantization(quantization.dtype, quantization.scales[part], quantization.zero_points[part])
+        return quantization
+
+    stored, expected, results = {x: contents(rng, x)}, [], []
+    builder.graph.layers.append(Layer("elementwise", "in", [x], [source]))
+    for first in (0, width):
+        part = slice_axes(builder, source, [-1], [first], [first + width])
+        part.quantization = half(x, first)
+        results.append(Tensor("result", part.shape, quantization=half(y, first)))
+        function = step("mul", part, constant(np.float32(rng.normal(0, 1, width))))
+        builder.graph.layers.append(Layer("elementwise", "layer", [], results[-1:], function=function))
+        expected.append(elementwise(builder.graph.layers[-1], {part: stored[x][:, first : first + width]}))
+    builder.graph.layers += [
+        Layer("concat", "join", results, [joined], {"axis": 1}),
+        Layer("elementwise", "out", [joined], [y]),
+    ]
+    [actual] = run_everywhere(Graph([x], [y], builder.graph.layers), [stored[x]])
+    assert_same_bits(actual, np.concatenate(expected, axis=1))
 
 
 def chain(x, length):
