@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# On an x86-64 Debian PC, builds a wheel for it and cross-builds one for aarch64, into dist/.
+source "$(dirname "$0")/environment.sh"
+source scripts/wheels.sh
+
+install_project wheels
+build_wheel dist
+build_arm_wheel dist
+du --apparent-size --block-size=K dist/*.whl

@@ -1,0 +1,60 @@
+"""The PC's half of scripts/test_target.sh: writes into a folder what replay.py must reproduce.
+
+The kernel cases are the runs of tests/engine, which has just held them to the oracle. Recording them spares the
+emulator the oracle's NumPy, which would take a hundred times as long as the kernels do.
+"""
+
+import os
+import pickle
+import sys
+from pathlib import Path
+
+import onnx
+import pytest
+from support import engine
+from support.sessions import compile_model, run_with_placement
+from target.networks import NETWORKS
+
+from tidl_ep import _engine
+from tidl_ep._compiler.engine import deserialize, serialize
+
+
+def record_kernels(folder):
+    cases, run_everywhere = [], engine.run_everywhere
+
+    def run_and_record(graph, inputs):
+        outputs = run_everywhere(graph, inputs)
+        cases.append((os.environ["PYTEST_CURRENT_TEST"], serialize(graph), [x.copy() for x in inputs], outputs))
+        return outputs
+
+    engine.run_everywhere = run_and_record
+    if pytest.main(["-q", str(Path(__file__).parents[1] / "engine")]):
+        raise SystemExit("the kernel tests fail on this machine")
+    (folder / "kernels.pickle").write_bytes(pickle.dumps(cases))
+
+
+def record_networks(folder, bits):
+    kinds = set()
+    for network in NETWORKS:
+        builder, outputs = network()
+        case = folder / f"{network.__name__}-{bits}"
+        case.mkdir()
+        model, artifacts, feeds = case / "model.onnx", case / "artifacts", builder.frames(2)
+        onnx.save(builder.model(*outputs), model)
+        compile_model(model, artifacts, builder.frames(), {"tensor_bits": bits})
+        outcome = run_with_placement(model, artifacts, feeds)
+        if outcome.on_cpu:
+            raise SystemExit(f"{case.name} leaves {outcome.on_cpu} to ONNX Runtime, whose bits depend on the CPU")
+        for subgraph in artifacts.glob("subgraph_*_net.bin"):
+            kinds.update(layer.kind for layer in deserialize(subgraph.read_bytes())[0].layers)
+        (case / "runs.pickle").write_bytes(pickle.dumps(list(zip(feeds, outcome.results, strict=True))))
+    if missing := set(_engine.layer_formats()) - kinds:
+        raise SystemExit(f"at {bits} bits, tests/target/networks.py lacks these kinds of layer: {sorted(missing)}")
+
+
+if __name__ == "__main__":
+    target = Path(sys.argv[1])
+    target.mkdir(parents=True)
+    record_networks(target, 8)
+    record_networks(target, 16)
+    record_kernels(target)
