@@ -5,6 +5,5 @@ caller=$PWD
 source "$(dirname "$0")/environment.sh"
 
 install_project demo
-demo=$PWD/scripts/demo
 cd "$caller"
-python "$demo" "$@"
+python "$ROOT/scripts/demo" "$@"

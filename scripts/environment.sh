@@ -3,11 +3,13 @@
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+ROOT=$PWD
 export PIP_DISABLE_PIP_VERSION_CHECK=1
 
-if command -v ccache >/dev/null; then
+use_ccache() {
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
-fi
+}
+if command -v ccache >/dev/null; then use_ccache; fi
 
 die() {
   echo "error: $*" >&2
@@ -30,6 +32,7 @@ activate_environment() {
 install_project() {
   command -v "${CXX:-c++}" >/dev/null || die "tidl-ep needs a C++20 compiler; on Debian, install g++"
   activate_environment
+  [[ -z ${TIDL_INSTALLED:-} ]] || return 0 # CI installs once, for checks that then run side by side.
   echo "Building and installing tidl-ep into $VIRTUAL_ENV; the first time takes a few minutes"
   local tools
   mapfile -t tools < <(python -c 'import tomllib
@@ -48,6 +51,7 @@ install_debian_packages() {
   done
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || sudo=(sudo)
-  "${sudo[@]}" apt-get update -qq
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  local apt=(flock "$ROOT/scripts" "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  "${apt[@]}" update
+  "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null
 }

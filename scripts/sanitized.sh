@@ -16,9 +16,9 @@ build_with_asan() {
   build_sanitized build/asan address,undefined,float-cast-overflow -O1 "$@"
 }
 
-# Runs pytest on a copy of the package that has the sanitized bindings.
+# Runs pytest on a copy of the package that has the sanitized bindings and plugin.
 pytest_with_asan() {
-  build_with_asan _engine
+  build_with_asan _engine tidl_ep_provider
   find build/asan/tidl_ep -type f ! -name '*.so' -delete
   find tidl_ep -type f ! -name '*.so' ! -name '*.pyc' -exec cp --parents --target-directory=build/asan {} +
   # Python is not linked with the sanitizer's runtime, nor with the C++ one that it wraps. It also leaks by design.

@@ -2,7 +2,6 @@
 # Installs the last commit outside the checkout, in each way that a user can, and runs the main job with it.
 source "$(dirname "$0")/environment.sh"
 
-root=$PWD
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 unset PYTHONPATH
@@ -13,8 +12,8 @@ TIDL_VENV=venv activate_environment
 
 check() {
   echo "--- $1"
-  python "$root/tests/install/main_job.py" tidl_ep onnxruntime
-  python "$root/tests/install/main_job.py" onnxruntime tidl_ep
+  python "$ROOT/tests/install/main_job.py" tidl_ep onnxruntime
+  python "$ROOT/tests/install/main_job.py" onnxruntime tidl_ep
   tidl-ep --help >/dev/null
 }
 
@@ -22,7 +21,7 @@ reinstall() {
   pip install --quiet --no-cache-dir --no-deps --force-reinstall "$1"
 }
 
-git clone --quiet "$root" source
+git clone --quiet "$ROOT" source
 pip install --quiet build
 python -m build source --outdir dist >build.log 2>&1 || { cat build.log && die "cannot build an sdist and its wheel"; }
 

@@ -52,4 +52,5 @@ def record_seeds():
         patch.setattr(Executable, "__init__", recording_create)
         patch.setattr(Executable, "run", recording_run)
         yield
-    assert recorded == set(_engine.layer_formats()), "every kind of layer needs a test with a small graph"
+    missing = sorted(_engine.layer_formats().keys() - recorded)
+    assert not missing, f"no test runs a small graph with these kinds of layer: {missing}"
