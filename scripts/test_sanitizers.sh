@@ -7,6 +7,7 @@ source scripts/sanitized.sh
 install_project test
 build_with_asan native_tests
 build/asan/tests/native_tests
-FUZZ_SEEDS=build/fuzz/loader/corpus pytest_with_asan -q -p fuzz.record_seeds tests/engine tests/runtime
+FUZZ_SEEDS=build/fuzz/loader/corpus pytest_with_asan -q -p fuzz.record_seeds tests/engine tests/runtime \
+  tests/ops/test_{moving,reductions,resizing}.py
 scripts/fuzz.sh loader -runs=5000 -seed=1
 scripts/fuzz.sh options -runs=20000 -seed=1

@@ -45,6 +45,15 @@ def test_resizing(method, types):
         check_layer(images.resize, [shape, integers(*sizes)], attributes, types, FUNCTIONS[seed % 5], seed)
 
 
+@each_type_pair
+def test_nearest_resizing_as_its_own_kind(types):
+    def resize_nearest(layer, x, sizes):
+        return images.resize(layer, x, sizes)
+
+    attributes = {"mode": "floor", "coordinates": "asymmetric", "entries": [-1, 0, 1, -1]}
+    check_layer(resize_nearest, [(1, 3, 4, 19), integers(6, 9)], attributes, types)
+
+
 @pytest.mark.parametrize("mode", ["floor", "linear"])
 def test_infinities_and_nan(mode):
     x = np.float32([[1, np.inf, -np.inf], [-np.nan, 2, -0.0], [3, 4, 5]]).reshape(1, 3, 3, 1).repeat(9, 3)
