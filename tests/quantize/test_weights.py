@@ -99,7 +99,7 @@ def error_after_fit(rng, spoil=lambda x: x, frames=16, **settings):
     layer = Layer("conv", "", [], [], attributes)
     seen, fresh = (100 + rng.normal(size=(2, frames, 200, 64)) @ mixing).astype(np.float32)
     windows, means = seen.reshape(1, -1, 64), seen.mean(axis=1)[None]
-    fit_weights(layer, UNIT, Scheme(8, 8), Samples(windows, spoil(windows), means, spoil(means)), Settings(**settings))
+    fit_weights(layer, UNIT, Scheme(8, 8), Samples(spoil(windows), spoil(means), means), Settings(**settings))
     assert largest_set_sum(attributes["weights"], 8) <= 128
     actual = spoil(fresh) @ attributes["weights"][:, 0, 0].T * attributes["scales"] + attributes["bias"]
     return np.mean((actual - fresh @ weights[:, 0, 0].T) ** 2)
@@ -113,12 +113,9 @@ def test_bias_correction_and_compensation_each_reduce_the_error():
     assert compensated < corrected / 2 and corrected < nearest / 2
 
 
-def test_a_layer_undoes_what_earlier_ones_did_to_the_signal():
-    uncorrected, corrected = (
-        error_after_fit(np.random.default_rng(0), lambda x: x * np.float32(0.9), compensate_rounding=compensate)
-        for compensate in (False, True)
-    )
-    assert corrected < uncorrected / 4
+def test_a_bias_undoes_the_mean_error_of_earlier_layers():
+    clean, shifted = (error_after_fit(np.random.default_rng(0), lambda x, by=by: x + by) for by in (0, 5))
+    assert shifted < 1.1 * clean
 
 
 @pytest.mark.parametrize(("channels", "kernel"), [(3, 7), (3, 3), (1, 5), (40, 1)])

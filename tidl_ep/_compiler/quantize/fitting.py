@@ -1,6 +1,7 @@
 """Builds the fixed-point graph layer by layer, running it beside the float one.
 
-Each convolution is fitted to the input that it will really get, so it also corrects errors made before it.
+Each convolution is fitted to the input that it will really get, and its bias also corrects the mean error of all
+layers before it. Its weights do not: regressing them on those errors compounds in deep residual networks.
 """
 
 from collections.abc import Mapping
@@ -88,7 +89,7 @@ def _sample(layer: Layer, twin: Layer, form: Quantization, floats: list[Values],
         if exact.size and exact.shape == rounded.shape:
             windows = Windows(layer, exact.shape, count, random)
             if windows.positions:
-                means = windows.mean(exact) / steps, windows.mean(rounded, form.zero_points)
-                parts.append((windows.sample(exact) / steps, windows.sample(rounded, form.zero_points), *means))
+                means = windows.mean(rounded, form.zero_points), windows.mean(exact) / steps
+                parts.append((windows.sample(rounded, form.zero_points), *means))
     samples = Samples(*(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))) if parts else None
-    return samples if samples and np.isfinite(samples.exact_means).all() else None
+    return samples if samples and np.isfinite(samples.float_means).all() else None

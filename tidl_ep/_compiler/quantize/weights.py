@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import spotrf, spotrs
+from scipy.linalg.lapack import spotrf
 
 from ..ir import FLOAT, Layer, Quantization
 from .rounding import round_weights
@@ -26,19 +26,17 @@ LEAST_DAMPING = 0.01
 SAMPLE_DAMPING = 0.25  # times the inputs for each sampled window
 FRAME_DAMPING = 0.1  # divided by the frames
 MOST_DAMPING = 4.0  # past this, the samples say too little
-FEWEST_CORRECTING_FRAMES = 4
 BIAS_DOUBT = 8  # with so few windows, or with one frame, half of the mean error is corrected
 
 
 class Samples(NamedTuple):
-    """The same windows in both networks, in steps of the input: [groups, windows, weights of a filter], by frame."""
+    """What a layer reads, in steps of its input, as [groups, windows or frames, weights of a filter]."""
 
-    exact: np.ndarray
-    rounded: np.ndarray
-    # Each frame's mean window. A sample's would not do: an error in a bias is the same at every pixel, so it harms far
-    # more than noise of its size.
-    exact_means: np.ndarray
-    rounded_means: np.ndarray
+    windows: np.ndarray  # in the fixed-point network
+    # Each frame's mean window in both networks. A sample's would not do: an error in a bias is the same at every pixel,
+    # so it harms far more than noise of its size.
+    means: np.ndarray
+    float_means: np.ndarray
 
 
 def keeps_pinned_weights(layer: Layer, form: Quantization) -> bool:
@@ -57,33 +55,22 @@ def adopt_pinned_weights(layer: Layer, form: Quantization) -> None:
 def fit_weights(layer: Layer, form: Quantization, scheme: Scheme, samples: Samples | None, settings: Settings) -> None:
     """Make the layer's sums over its quantized input as close as they can be to those of the float network."""
     shape, groups = tap_shape(layer), layer.attributes["groups"]
-    weights = _by_input(folded_weights(layer, form), groups)
-    target, order, feedback = weights, np.arange(weights.shape[1]), None
-    if samples and settings.compensate_rounding and (factored := _factor(samples)):
-        factors, rising = factored
-        target = weights + _correction(weights, samples, factors, rising)
-        order, feedback = rising[::-1], factors[:, ::-1, ::-1] / np.einsum("gii->gi", factors)[:, ::-1, None]
+    filters = folded_weights(layer, form).reshape(shape)
+    compensation = _compensation(samples) if samples and settings.compensate_rounding else None
+    order, feedback = compensation or (np.arange(filters[0].size), None)
 
-    filters = np.ascontiguousarray(target.transpose(0, 2, 1)).reshape(shape)
-    steps = choose_steps(filters, scheme, feedback is not None)[0].astype(FLOAT)
-    filters = filters / steps.reshape(-1, 1, 1, 1)
-    aims = relieve_sets(filters, scheme.depth) if scheme.depth else filters
+    steps = choose_steps(filters, scheme, may_clip=feedback is not None)[0].astype(FLOAT)
+    filters /= steps.reshape(-1, 1, 1, 1)
+    weights = _by_input(filters, groups)
+    aims = _by_input(relieve_sets(filters, scheme.depth), groups) if scheme.depth else weights
     sets = set_numbers(shape, scheme.depth)[order] if scheme.depth else None
-    codes = np.empty(weights.shape, FLOAT)
-    codes[:, order] = round_weights(
-        _by_input(filters, groups).take(order, axis=1),
-        _by_input(aims, groups).take(order, axis=1),
-        scheme.limit,
-        feedback,
-        sets,
-    )
+    codes = np.empty_like(weights)
+    codes[:, order] = round_weights(weights.take(order, axis=1), aims.take(order, axis=1), scheme.limit, feedback, sets)
 
     if samples and settings.correct_bias:
-        windows, frames = samples.exact.shape[1], samples.exact_means.shape[1]
-        sums = (samples.rounded_means @ codes) * steps.reshape(groups, 1, -1)
-        gap = (samples.exact_means @ weights - sums).mean(axis=1, dtype=np.float64)
-        trust = 1 / (1 + BIAS_DOUBT / windows + 1 / frames**2)
-        layer.attributes["bias"] = (layer.attributes["bias"] + trust * gap.ravel()).astype(FLOAT)
+        gap = (samples.float_means @ weights - samples.means @ codes).mean(axis=1, dtype=np.float64).ravel() * steps
+        trust = 1 / (1 + BIAS_DOUBT / samples.windows.shape[1] + 1 / samples.means.shape[1] ** 2)
+        layer.attributes["bias"] = (layer.attributes["bias"] + trust * gap).astype(FLOAT)
     _store(layer, codes.transpose(0, 2, 1).reshape(shape), steps, scheme, form)
 
 
@@ -92,18 +79,14 @@ def _by_input(filters: np.ndarray, groups: int) -> np.ndarray:
     return np.ascontiguousarray(filters.reshape(groups, len(filters) // groups, -1).transpose(0, 2, 1))
 
 
-def _centred(windows: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Part of the mean stays in: the bias will absorb these frames' mean, but other frames have another."""
-    return windows - np.float32(1 - (means.shape[1] + 1) ** -0.5) * means.mean(axis=1, keepdims=True)
-
-
-def _factor(samples: Samples) -> tuple[np.ndarray, np.ndarray] | None:
-    """The upper Cholesky factors of the damped covariances, and the order of the inputs in them."""
-    _, windows, inputs = samples.rounded.shape
-    damping = LEAST_DAMPING + SAMPLE_DAMPING * inputs / windows + FRAME_DAMPING / samples.rounded_means.shape[1]
+def _compensation(samples: Samples) -> tuple[np.ndarray, np.ndarray] | None:
+    """The order in which to round the inputs, and how each makes up for those before it."""
+    (_, windows, inputs), frames = samples.windows.shape, samples.means.shape[1]
+    damping = LEAST_DAMPING + SAMPLE_DAMPING * inputs / windows + FRAME_DAMPING / frames
     if damping > MOST_DAMPING or inputs > LONGEST_FILTER:
         return None
-    codes = _centred(samples.rounded, samples.rounded_means)
+    # Part of the mean stays in: the bias will absorb these frames' mean, but other frames have another.
+    codes = samples.windows - np.float32(1 - (frames + 1) ** -0.5) * samples.means.mean(axis=1, keepdims=True)
     covariances = codes.transpose(0, 2, 1) @ codes
     energy = np.einsum("gii->gi", covariances)  # a view
     # The factor's first input is rounded last, when no other can make up for it, so that is the weakest.
@@ -111,30 +94,9 @@ def _factor(samples: Samples) -> tuple[np.ndarray, np.ndarray] | None:
     energy += damping * (energy + energy.mean(axis=1, keepdims=True)) / 2 + windows / 12
     factors = covariances.take(rising, axis=1).take(rising, axis=2)
     # LAPACK reads the transpose, and so leaves the lower factor's transpose in place.
-    failures = [spotrf(matrix.T, lower=True, overwrite_a=True)[1] for matrix in factors]
-    return None if any(failures) else (factors, rising)
-
-
-def _correction(weights: np.ndarray, samples: Samples, factors: np.ndarray, rising: np.ndarray) -> np.ndarray:
-    """The change of weights that undoes what earlier layers did to the signal, as far as it holds on other frames.
-
-    Errors are regressed on the exact input. On the rounded one, least squares would also damp weak signals to
-    suppress white noise, which later layers average out anyway.
-    """
-    if samples.exact_means.shape[1] < FEWEST_CORRECTING_FRAMES:
-        return np.zeros_like(weights)
-    exact = _centred(samples.exact, samples.exact_means)
-    misses = (exact - _centred(samples.rounded, samples.rounded_means)) @ weights
-    halves = np.array_split(exact, 2, axis=1), np.array_split(misses, 2, axis=1)
-    pulls = np.concatenate([x.transpose(0, 2, 1) @ y for x, y in zip(*halves, strict=True)], axis=2)[:, rising]
-    changes = np.array([spotrs(factor.T, pull, lower=True)[0] for factor, pull in zip(factors, pulls, strict=True)])
-    (first_pull, second_pull), (first, second) = np.split(pulls, 2, axis=2), np.split(changes, 2, axis=2)
-    # What the two halves of the frames agree on, as a share of all that they ask for.
-    agreed = 4 * np.sum(first_pull * second, dtype=np.float64)
-    asked = np.sum((first_pull + second_pull) * (first + second), dtype=np.float64)
-    if not 0 < agreed <= asked < np.inf:
-        return np.zeros_like(weights)
-    return (first + second)[:, np.argsort(rising)] * np.float32((agreed / asked) ** 2)
+    if any(spotrf(matrix.T, lower=True, overwrite_a=True)[1] for matrix in factors):
+        return None
+    return rising[::-1], factors[:, ::-1, ::-1] / np.einsum("gii->gi", factors)[:, ::-1, None]
 
 
 def _store(layer: Layer, codes: np.ndarray, scales: np.ndarray, scheme: Scheme, form: Quantization) -> None:
