@@ -63,11 +63,12 @@ class Soak:
         return child
 
     def kills(self, count: int) -> bool:
-        """Writing takes a small part of a compilation, so every other kill waits for it to begin."""
+        """Replacing the files takes a small part of a compilation, so every other kill waits until that is near."""
         states: Counter[str] = Counter()
+        nearly_written = self.folder / ".tidl-ep-staging/tempDir/graphvizInfo.txt"
         for index in range(count):
             child = self.fork_compilation(self.frames)
-            while index % 2 and child.is_alive() and not (self.folder / ".tidl-ep-staging/allowedNode.txt").exists():
+            while index % 2 and child.is_alive() and not nearly_written.exists():
                 time.sleep(0.0005)
             time.sleep(self.random.uniform(0, 0.005 if index % 2 else 1.5 * self.compile_seconds))
             child.kill()
