@@ -99,7 +99,9 @@ def error_after_fit(rng, spoil=lambda x: x, frames=16, **settings):
     layer = Layer("conv", "", [], [], attributes)
     seen, fresh = (100 + rng.normal(size=(2, frames, 200, 64)) @ mixing).astype(np.float32)
     windows, means = seen.reshape(1, -1, 64), seen.mean(axis=1)[None]
-    fit_weights(layer, UNIT, Scheme(8, 8), Samples(spoil(windows), spoil(means), means), Settings(**settings))
+    fit_weights(
+        layer, UNIT, Scheme(8, 8), Samples(spoil(windows), spoil(means), means, windows.shape[1]), Settings(**settings)
+    )
     assert largest_set_sum(attributes["weights"], 8) <= 128
     actual = spoil(fresh) @ attributes["weights"][:, 0, 0].T * attributes["scales"] + attributes["bias"]
     return np.mean((actual - fresh @ weights[:, 0, 0].T) ** 2)

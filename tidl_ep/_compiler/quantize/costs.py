@@ -19,6 +19,7 @@ WEIGHT_BYTES_PER_CYCLE = 10
 ELEMENT_CYCLES = 0.3  # to finish and store a result, or for a light layer to pass over a value
 WIDE_STORE_CYCLES = 0.35  # more than for 8 bits
 WIDE_LOAD_CYCLES = 0.05
+FLOAT_TRAFFIC = 3  # times those two
 
 
 def conv_cycles(layer: Layer, scheme: Scheme, wide_input: bool, statistics: Statistics) -> float:

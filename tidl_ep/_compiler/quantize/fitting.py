@@ -11,10 +11,10 @@ import numpy as np
 from ..ir import Graph, Layer, Quantization, Tensor
 from .editing import copy_graph
 from .running import Frame, LayerRunner, Values, expiring, feed, spread
-from .schemes import Scheme, is_depthwise
+from .schemes import Scheme
 from .settings import Progress, Settings
 from .statistics import Statistics
-from .weights import Samples, adopt_pinned_weights, fit_weights, keeps_pinned_weights
+from .weights import Samples, adopt_pinned_weights, compensates, fit_weights, keeps_pinned_weights
 from .windows import Windows
 
 MOST_FRAMES = 32
@@ -22,7 +22,7 @@ MEMORY_BUDGET = 2**30  # bytes of live tensors, in both networks, of all frames
 WINDOWS_PER_INPUT = 8
 FEWEST_WINDOWS = 2048
 MOST_WINDOWS = 6144
-MOST_SAMPLED_VALUES = 2**24
+MOST_VALUES = 2**24  # in all windows of a layer
 
 
 def fit_graph(
@@ -45,8 +45,8 @@ def fit_graph(
     for index, (layer, twin) in enumerate(zip(graph.layers, result.layers, strict=True)):
         progress("Fitting weights", index, len(graph.layers))
         if layer in fitted:
-            form = formats[layer.inputs[0]]
-            samples = _sample(layer, twin, form, floats, codes) if unfitted > 0 else None
+            form, with_windows = formats[layer.inputs[0]], compensates(schemes[layer], settings)
+            samples = _sample(layer, twin, form, floats, codes, with_windows) if unfitted > 0 else None
             fit_weights(twin, form, schemes[layer], samples, settings)
             unfitted -= 1
         elif layer in schemes:
@@ -74,22 +74,26 @@ def _advance(layer: Layer, frames: list[Values], expired: list[Tensor]) -> None:
             del values[tensor]
 
 
-def _sample(layer: Layer, twin: Layer, form: Quantization, floats: list[Values], codes: list[Values]) -> Samples | None:
+def _sample(
+    layer: Layer, twin: Layer, form: Quantization, floats: list[Values], codes: list[Values], with_windows: bool
+) -> Samples | None:
     weights, groups = layer.attributes["weights"], layer.attributes["groups"]
     scales = np.broadcast_to(form.scales, groups * weights.shape[3]).reshape(groups, 1, -1)
     steps = np.tile(scales, weights.shape[1] * weights.shape[2])
-    wanted = np.clip(
-        WINDOWS_PER_INPUT * weights[0].size, FEWEST_WINDOWS // (4 if is_depthwise(layer) else 1), MOST_WINDOWS
-    )
-    count = -(-min(wanted, MOST_SAMPLED_VALUES // (groups * weights[0].size) + 1) // len(floats))
+    wanted = min(max(WINDOWS_PER_INPUT * weights[0].size, FEWEST_WINDOWS), MOST_WINDOWS, MOST_VALUES // steps.size + 1)
+    count = -(-wanted // len(floats)) if with_windows else 0
     random = np.random.default_rng(0)
-    parts = []
+    parts, positions = [], 0
     for float_values, fixed_values in zip(floats, codes, strict=True):
         exact, rounded = float_values[layer.inputs[0]], fixed_values[twin.inputs[0]]
-        if exact.size and exact.shape == rounded.shape:
-            windows = Windows(layer, exact.shape, count, random)
-            if windows.positions:
-                means = windows.mean(rounded, form.zero_points), windows.mean(exact) / steps
-                parts.append((windows.sample(rounded, form.zero_points), *means))
-    samples = Samples(*(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))) if parts else None
-    return samples if samples and np.isfinite(samples.float_means).all() else None
+        if not exact.size or exact.shape != rounded.shape:
+            continue
+        windows = Windows(layer, exact.shape, count, random)
+        means = windows.mean(rounded, form.zero_points), windows.mean(exact) / steps
+        if windows.positions and np.isfinite(means[1]).all():
+            parts.append((windows.sample(rounded, form.zero_points), *means))
+            positions += windows.positions
+    if not parts:
+        return None
+    sampled, fixed_means, float_means = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
+    return Samples(sampled, fixed_means, float_means, positions)

@@ -131,7 +131,9 @@ class Planner:
         clipping = sum(choices[tensor].risk - 1 for tensor in group.rounded) / max(len(group.rounded), 1)
         written = sum(self.statistics[tensor].size for tensor in group.rounded)
         read = sum(self.statistics[tensor].size * len(self._consumers[tensor]) for tensor in group.classes)
-        cycles = (written * costs.WIDE_STORE_CYCLES + read * costs.WIDE_LOAD_CYCLES) * (1 if convs else 2)
+        cycles = (written * costs.WIDE_STORE_CYCLES + read * costs.WIDE_LOAD_CYCLES) * (
+            1 if convs else costs.FLOAT_TRAFFIC
+        )
         promotable = self.settings.promote and not self._stored_of(group)
         return Candidate(sensitivity.noise * (sensitivity.inexact + clipping), cycles, convs, promotable)
 

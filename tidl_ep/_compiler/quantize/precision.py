@@ -15,7 +15,7 @@ from .schemes import Scheme
 from .ties import Group
 
 EXCHANGE_RATE = 5.0  # 1 % more time must remove this many per cent of the noise: about 1 dB for 5 %
-NEGLIGIBLE_NOISE = 10 ** (-40 / 10)  # a network that is already this accurate spends less
+NEGLIGIBLE_NOISE = 10 ** (-36 / 10)  # a network that is already this accurate spends less
 DEFAULT_TIME_FACTOR = 1.1
 SHALLOW_ALLOWANCE = 1.1  # on top of that, for depths short of the fastest
 PRICES = np.logspace(6, -10, 161)  # noise for the whole run time

@@ -9,6 +9,7 @@ from ..ir import FLOAT, Layer, Quantization
 from .rounding import round_weights
 from .schemes import (
     BYTES,
+    WIDE_DENSE,
     Scheme,
     choose_steps,
     deepest_bound,
@@ -37,6 +38,7 @@ class Samples(NamedTuple):
     # so it harms far more than noise of its size.
     means: np.ndarray
     float_means: np.ndarray
+    positions: int  # how many windows the means are taken over
 
 
 def keeps_pinned_weights(layer: Layer, form: Quantization) -> bool:
@@ -52,11 +54,16 @@ def adopt_pinned_weights(layer: Layer, form: Quantization) -> None:
     _store(layer, np.maximum(codes.astype(np.int32), -scheme.limit), scales * input_scales, scheme, form)
 
 
+def compensates(scheme: Scheme, settings: Settings) -> bool:
+    """The rounding of wide weights is too small to be worth the work."""
+    return settings.compensate_rounding and scheme.bits < WIDE_DENSE.bits
+
+
 def fit_weights(layer: Layer, form: Quantization, scheme: Scheme, samples: Samples | None, settings: Settings) -> None:
     """Make the layer's sums over its quantized input as close as they can be to those of the float network."""
     shape, groups = tap_shape(layer), layer.attributes["groups"]
     filters = folded_weights(layer, form).reshape(shape)
-    compensation = _compensation(samples) if samples and settings.compensate_rounding else None
+    compensation = _compensation(samples) if samples and compensates(scheme, settings) else None
     order, feedback = compensation or (np.arange(filters[0].size), None)
 
     steps = choose_steps(filters, scheme, may_clip=feedback is not None)[0].astype(FLOAT)
@@ -69,7 +76,7 @@ def fit_weights(layer: Layer, form: Quantization, scheme: Scheme, samples: Sampl
 
     if samples and settings.correct_bias:
         gap = (samples.float_means @ weights - samples.means @ codes).mean(axis=1, dtype=np.float64).ravel() * steps
-        trust = 1 / (1 + BIAS_DOUBT / samples.windows.shape[1] + 1 / samples.means.shape[1] ** 2)
+        trust = 1 / (1 + BIAS_DOUBT / samples.positions + 1 / samples.means.shape[1] ** 2)
         layer.attributes["bias"] = (layer.attributes["bias"] + trust * gap).astype(FLOAT)
     _store(layer, codes.transpose(0, 2, 1).reshape(shape), steps, scheme, form)
 
