@@ -9,7 +9,7 @@ from .running import Frame, LayerRunner, Values, expiring, feed
 # For an input and an output of a layer: pairs of channel numbers, as two rows. None if any channel may go anywhere.
 Routes = dict[tuple[Tensor, Tensor], np.ndarray | None]
 
-SIZED_AT_RUN_TIME = frozenset({"reshape", "expand"})  # their routes follow from the channel counts alone
+SIZED_AT_RUN_TIME = frozenset({"reshape", "expand", "resize_nearest"})  # their routes follow from channel counts
 LARGEST_EXACT_FLOAT = 2**24
 
 

@@ -33,6 +33,8 @@ def variables(layer: Layer) -> list[Tensor]:
 
 def moved_inputs(layer: Layer) -> list[Tensor]:
     """The real tensors whose elements a layer moves. A padding of zero is not one: every format holds it."""
+    if layer.kind == "resize_nearest":  # its other input may be real too, but holds the scales
+        return reals(layer.inputs[:1])
     fill = layer.inputs[-1].constant if layer.kind == "pad" else None
     return reals(layer.inputs[:-1] if fill is not None and not fill.any() else layer.inputs)
 
