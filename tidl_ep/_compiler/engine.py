@@ -74,7 +74,7 @@ class Executable:
 
 
 def _dense(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    return [np.require(array, requirements="CA") for array in arrays]
+    return [np.require(array, requirements=["C", "A"]) for array in arrays]
 
 
 def _encode(graph: Graph) -> "_engine._Graph":

@@ -72,7 +72,7 @@ def _at_price(
 ) -> Allocation:
     options = {layer: _best(menu.narrow, price) for layer, menu in menus.items()}
     cycles = other_cycles + sum(option.cycles for option in options.values())
-    noise = sum(choice.noise for choice in (*options.values(), *candidates.values()))
+    noise = sum([option.noise for option in options.values()] + [group.noise for group in candidates.values()])
     offers = []
     for group, candidate in candidates.items():
         wide = {layer: _best(menus[layer].wide, price) for layer in candidate.convs}
