@@ -56,15 +56,15 @@ LOOPS = [
 ]
 
 
-def output_of(*command, stdin=None):
+def output_of(*command: str | Path, stdin: str | None = None) -> str:
     return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def multiplies(instructions):
+def multiplies(instructions: list[str]) -> int:
     return sum(count for line in instructions for pattern, count in MULTIPLIES.items() if re.search(pattern, line))
 
 
-def inner_loop(listing, function):
+def inner_loop(listing: str, function: str) -> list[str]:
     """Of the function's loops without a branch inside, the one that multiplies most."""
     loops = []
     for body in listing.split("\n\n"):
@@ -74,7 +74,7 @@ def inner_loop(listing, function):
         branches = {at: BRANCH.match(text) for at, text in lines.items()}
         for end, branch in branches.items():
             span = [at for at in lines if branch and int(branch[1], 16) <= at < end]
-            if span and not any(branches[at] for at in span):
+            if branch and span and not any(branches[at] for at in span):
                 closing = lines[end][: branch.start(1)] + "top"
                 loops.append([*(lines[at] for at in span), closing])
     if not any(map(multiplies, loops)):
@@ -82,14 +82,14 @@ def inner_loop(listing, function):
     return max(loops, key=multiplies)
 
 
-def cycles(instructions, triple, core):
+def cycles(instructions: list[str], triple: str, core: str) -> float:
     tool = shutil.which("llvm-mca-19") or "llvm-mca"
     options = [f"-mtriple={triple}", f"-mcpu={core}", f"-iterations={ITERATIONS}"]
     report = output_of(tool, *options, stdin="\n".join(["top:", *instructions]))
-    return int(re.search(r"Total Cycles:\s+(\d+)", report)[1]) / ITERATIONS
+    return int(re.findall(r"Total Cycles:\s+(\d+)", report)[0]) / ITERATIONS
 
 
-def main(folders):
+def main(folders: list[str]) -> None:
     print(
         "| Family | Inner loop | Core | Cycles per MAC | At the peak | Share of the peak |\n|---|---|---|---|---|---|"
     )
