@@ -47,6 +47,19 @@ def test_the_routes_of_a_slice_are_found():
     assert pairs.tolist() == [[1, 4, 7], [0, 1, 2]]
 
 
+@pytest.mark.parametrize("sized_at_run_time", [False, True])
+def test_a_nearest_resize_keeps_each_channel_in_its_place(sized_at_run_time):
+    g = GraphBuilder()
+    x = g.op("Relu", g.conv(g.input([1, 4, 5, 5], declared=[1, 4, "h", "w"]), 4, 3))
+    target = (
+        (None, g.op("Concat", [1, 3], g.op("Shape", "x0", start=2), axis=0)) if sized_at_run_time else ([1, 1, 2.0, 2],)
+    )
+    job = Job(g, g.conv(g.op("Resize", x, None, *target, mode="nearest"), 3, 4))
+    layer = layer_of(job.graph, "resize_nearest")
+    routes = {source: pairs for (source, _), pairs in trace_routes(job.graph, job.frames[0]).items()}
+    assert routes[layer.inputs[0]].tolist() == [[0, 1, 2]] * 2 and layer.inputs[1] not in routes
+
+
 MOVES = {
     "shuffle": lambda g, x: g.op(
         "Reshape", g.op("Transpose", g.op("Reshape", x, [1, 2, 8, 6, 6]), perm=[0, 2, 1, 3, 4]), [1, 16, 6, 6]
