@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..ir import Layer
+from ..ir import Layer, Step
 from .editing import reals, variables
 from .schemes import BYTES, Scheme, is_depthwise, multiplies_wide, suits_winograd
 from .statistics import Statistics
@@ -17,6 +17,7 @@ WINOGRAD_RATE = 24  # of its own, fewer, products
 WINOGRAD_TRANSFORM = 10  # cycles for one channel of one tile
 WEIGHT_BYTES_PER_CYCLE = 10
 ELEMENT_CYCLES = 0.3  # to finish and store a result, or for a light layer to pass over a value
+CURVE_CYCLES = 0.6  # more, for a function that cannot be done in the registers of a convolution
 WIDE_STORE_CYCLES = 0.35  # more than for 8 bits
 WIDE_LOAD_CYCLES = 0.05
 FLOAT_TRAFFIC = 3  # times those two
@@ -24,7 +25,7 @@ FLOAT_TRAFFIC = 3  # times those two
 
 def conv_cycles(layer: Layer, scheme: Scheme, wide_input: bool, statistics: Statistics) -> float:
     weights, results = layer.attributes["weights"], statistics[layer.outputs[0]].size
-    products, finishing = results * weights[0].size, results * ELEMENT_CYCLES
+    products, finishing = results * weights[0].size, results * (ELEMENT_CYCLES + _function_cycles(layer))
     if is_depthwise(layer):
         return finishing + products / DEPTHWISE_RATE
     if wide_input or scheme.bits > 8 or multiplies_wide(layer):
@@ -46,6 +47,11 @@ def float_cycles(layer: Layer, statistics: Statistics) -> float:
     results = statistics[layer.outputs[0]].size if layer.kind == "conv" else 0
     products = results and results * layer.attributes["weights"][0].size
     return products / FLOAT_RATE + 10 * light_cycles(layer, statistics) + 1e5
+
+
+def _function_cycles(layer: Layer) -> float:
+    steps = {item.op for item in layer.function.walk() if isinstance(item, Step)} if layer.function else set()
+    return 0.0 if steps <= {"result", "add", "clamp"} else CURVE_CYCLES
 
 
 def _winograd_cycles(weights: tuple[int, ...], image: tuple[int, ...]) -> float:

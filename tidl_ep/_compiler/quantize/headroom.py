@@ -10,7 +10,7 @@ from .ranges import Bounds
 from .sensitivity import Sensitivity
 from .ties import Group
 
-SHARE = 0.15  # of the outputs' noise, which all widening together may add
+SHARE = 0.1  # of the outputs' noise, which all widening together may add
 MOST_STRETCH = 2.0
 
 

@@ -14,8 +14,8 @@ from ..ir import Layer
 from .schemes import Scheme
 from .ties import Group
 
-EXCHANGE_RATE = 5.0  # 1 % more time must remove this many per cent of the noise: about 1 dB for 5 %
-NEGLIGIBLE_NOISE = 10 ** (-36 / 10)  # a network that is already this accurate spends less
+EXCHANGE_RATE = 3.0  # 1 % more time must remove this many per cent of the noise: about 1 dB for 8 %
+NEGLIGIBLE_NOISE = 10 ** (-34 / 10)  # a network that is already this accurate spends less
 DEFAULT_TIME_FACTOR = 1.1
 SHALLOW_ALLOWANCE = 1.1  # on top of that, for depths short of the fastest
 PRICES = np.logspace(6, -10, 161)  # noise for the whole run time

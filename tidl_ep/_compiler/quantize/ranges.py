@@ -17,7 +17,7 @@ from .statistics import Peaks, Summary
 FLOORS = (0.25, 0.5, 1.0, 2.0, 4.0, np.inf)  # times the typical reach; the last gives one range to the tensor
 MARGINS = (1.0, 1.1, 1.25, 1.5, 2.0, 3.0)
 SATURATION = 0.99999
-CLIPPING_WEIGHT = 16.0  # clipping hits the strongest features, and in one direction
+CLIPPING_WEIGHT = 8.0  # clipping hits the strongest features, and in one direction
 ONE_FRAME_DOUBT = 0.6  # with nothing to leave out, other frames are taken to reach this share of the record
 ONE_FRAME_FLOOR = 2.0  # the lowest floor; it falls with the number of frames
 WIDE_FLOOR = 4.0

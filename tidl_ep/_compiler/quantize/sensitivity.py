@@ -13,7 +13,7 @@ from .settings import Progress
 from .statistics import Statistics
 from .ties import Group
 
-CYCLE_BUDGET = 2e10  # more frames are probed while the cost model keeps the work below this
+CYCLE_BUDGET = 6e10  # more frames are probed while the cost model keeps the work below this
 MOST_FRAMES = 8
 MOST_PROBES = 192  # past this, neighbouring groups are probed together
 OFF_GRID = np.float32(0.97)  # rounds even values that lie on the real grid, such as pixels
