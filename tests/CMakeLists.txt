@@ -16,4 +16,7 @@ if(TIDL_SANITIZERS MATCHES address)
   endfunction()
   add_fuzzer(loader fuzz/mutator.cc native/allocations.cc)
   add_fuzzer(options)
+else()
+  # ThreadSanitizer's operator new is not a weak symbol, and the tests bring their own.
+  target_link_options(native_tests PRIVATE -fno-sanitize-link-c++-runtime)
 endif()
