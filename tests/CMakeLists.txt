@@ -17,6 +17,9 @@ if(TIDL_SANITIZERS MATCHES address)
   add_fuzzer(loader fuzz/mutator.cc native/allocations.cc)
   add_fuzzer(options)
 else()
-  # ThreadSanitizer's operator new is not a weak symbol, and the tests bring their own.
-  target_link_options(native_tests PRIVATE -fno-sanitize-link-c++-runtime)
+  # The tests replace operator new, which ThreadSanitizer allows only if its runtime is a shared library.
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.tsan-${CMAKE_SYSTEM_PROCESSOR}.so
+                  OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+  cmake_path(GET runtime PARENT_PATH runtime_folder)
+  target_link_options(native_tests PRIVATE -shared-libsan -Wl,-rpath,${runtime_folder})
 endif()
