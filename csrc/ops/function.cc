@@ -161,6 +161,24 @@ class Interpreter final : public Finisher {
   int64_t piece_ = 0;
 };
 
+// Gathers the whole result at the start of the shared scratch, for a function that broadcasts it.
+class Collector final : public Finisher {
+ public:
+  explicit Collector(int64_t channels) : channels_(channels) {}
+
+  size_t scratch_bytes() const override { return 0; }
+
+  void finish(float* result, const Block& block, const Run& run, std::byte*) const override {
+    float* target = reinterpret_cast<float*>(run.shared_scratch) + block.row * channels_ + block.channel;
+    for (int64_t row = 0; row < block.rows; ++row) {
+      std::copy_n(result + row * block.channels, block.channels, target + row * channels_);
+    }
+  }
+
+ private:
+  int64_t channels_;
+};
+
 Job job_over_output(std::shared_ptr<const Interpreter> interpreter, const Operand& output) {
   if (output.count() == 0) return {.run = [](const Run&) {}};
   const Tiling tasks({0, output.rows(), 0, output.channels()},
@@ -218,13 +236,18 @@ Shape Function::output_shape(const Shape& result, Operands inputs) const {
   return shape;
 }
 
-std::shared_ptr<const Finisher> Function::prepare(Operands inputs, const Operand& output) const {
-  return std::make_shared<Interpreter>(program_, inputs, output, nullptr);
-}
-
-Job Function::prepare_broadcast(const Shape& result, Operands inputs, const Operand& output) const {
-  Job job = job_over_output(std::make_shared<Interpreter>(program_, inputs, output, &result), output);
-  job.shared_scratch = element_count(result) * sizeof(float) + kSlack;
+Job Function::prepare(const Shape& result, Operands inputs, const Operand& output, const Compute& compute) const {
+  if (result == output.shape) return compute(std::make_shared<Interpreter>(program_, inputs, output, nullptr), {});
+  ScratchLayout shared;
+  shared.add<float>(element_count(result));
+  Job job = compute(std::make_shared<Collector>(Operand{result}.channels()), shared);
+  const Job apply = job_over_output(std::make_shared<Interpreter>(program_, inputs, output, &result), output);
+  job.run = [first = std::move(job.run), second = apply.run](const Run& run) {
+    first(run);
+    second(run);
+  };
+  job.thread_scratch = std::max(job.thread_scratch, apply.thread_scratch);
+  job.shared_scratch = std::max(job.shared_scratch, shared.bytes());
   return job;
 }
 

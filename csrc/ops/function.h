@@ -45,10 +45,10 @@ class Function {
   // The shape to which the layer's result and the operands broadcast.
   Shape output_shape(const Shape& result, Operands inputs) const;
 
-  // For a result of the output's shape, handed over in blocks of any size.
-  std::shared_ptr<const Finisher> prepare(Operands inputs, const Operand& output) const;
-  // For a result that must be broadcast: a job that reads all of it, dense, from the start of the shared scratch.
-  Job prepare_broadcast(const Shape& result, Operands inputs, const Operand& output) const;
+  // The whole layer's job, from a `compute` whose job hands the result to the finisher in blocks of any size. A result
+  // that must be broadcast is first collected in the shared scratch, of which `taken` is then in use.
+  using Compute = std::function<Job(std::shared_ptr<const Finisher>, ScratchLayout taken)>;
+  Job prepare(const Shape& result, Operands inputs, const Operand& output, const Compute& compute) const;
   // The whole job of a standalone function.
   Job prepare_standalone(Operands inputs, const Operand& output) const;
 

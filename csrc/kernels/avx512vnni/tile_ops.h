@@ -3,7 +3,9 @@
 
 // GCC 12 warns of the undefined values that its own intrinsics use on purpose.
 #pragma GCC diagnostic push
+#if !defined(__clang__)
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
 

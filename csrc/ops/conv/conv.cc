@@ -1,29 +1,10 @@
 // The layer for every product with constant weights: Conv, ConvTranspose, Gemm and MatMul.
-#include <algorithm>
 #include <mutex>
 
 #include "ops/conv/methods.h"
 
 namespace tidl::conv {
 namespace {
-
-// Gathers the whole result at the start of the shared scratch, for a function that broadcasts it.
-class Collector final : public Finisher {
- public:
-  explicit Collector(int64_t channels) : channels_(channels) {}
-
-  size_t scratch_bytes() const override { return 0; }
-
-  void finish(float* result, const Block& block, const Run& run, std::byte*) const override {
-    float* target = reinterpret_cast<float*>(run.shared_scratch) + block.row * channels_ + block.channel;
-    for (int64_t row = 0; row < block.rows; ++row) {
-      std::copy_n(result + row * block.channels, block.channels, target + row * channels_);
-    }
-  }
-
- private:
-  int64_t channels_;
-};
 
 Function checked_function(const LayerSource& source) {
   source.require_counts(1, SIZE_MAX, 1);
@@ -58,8 +39,15 @@ class Conv final : public Layer {
     const Geometry geometry = filter_.geometry(inputs[0].shape);
     const Shape result = filter_.result_shape(inputs[0].shape);
     const Method& method = method_for_tile(by_shape_ ? best_winograd_tile(filter_, *sums_, geometry) : 0);
-    Job job = result == outputs[0].shape ? method.prepare(geometry, inputs[0].pitch, outlet(inputs, outputs[0]), {})
-                                         : prepare_broadcast(method, geometry, result, inputs, outputs[0]);
+    const auto compute = [&](Outlet outlet, ScratchLayout shared) {
+      return method.prepare(geometry, inputs[0].pitch, std::move(outlet), shared);
+    };
+    const auto through_function = [&](std::shared_ptr<const Finisher> finisher, ScratchLayout shared) {
+      return compute({table_, std::move(finisher)}, shared);
+    };
+    Job job = writes_codes(result, inputs, outputs[0])
+                  ? compute({table_, outputs[0], function_.linear_form()->residual, inputs}, {})
+                  : function_.prepare(result, inputs, outputs[0], through_function);
     job.multiply_accumulates = element_count(result) * filter_.weights_per_output();
     return job;
   }
@@ -80,27 +68,11 @@ class Conv final : public Layer {
     return *method;
   }
 
-  Outlet outlet(Operands inputs, const Operand& output) const {
-    if (!table_.code_scales.empty()) {
-      const std::optional<size_t> residual = function_.linear_form()->residual;
-      if (!residual || inputs[*residual].shape == output.shape) return {table_, output, residual, inputs};
-    }
-    return {table_, function_.prepare(inputs, output)};
-  }
-
-  Job prepare_broadcast(const Method& method, const Geometry& geometry, const Shape& result, Operands inputs,
-                        const Operand& output) const {
-    const Job apply = function_.prepare_broadcast(result, inputs, output);
-    ScratchLayout shared;
-    shared.add<float>(element_count(result));
-    Job job = method.prepare(geometry, inputs[0].pitch, {table_, std::make_shared<Collector>(filter_.outputs)}, shared);
-    job.run = [first = std::move(job.run), second = apply.run](const Run& run) {
-      first(run);
-      second(run);
-    };
-    job.thread_scratch = std::max(job.thread_scratch, apply.thread_scratch);
-    job.shared_scratch = std::max(job.shared_scratch, apply.shared_scratch);
-    return job;
+  // Whether the kernels can do the whole function in their registers.
+  bool writes_codes(const Shape& result, Operands inputs, const Operand& output) const {
+    if (table_.code_scales.empty() || result != output.shape) return false;
+    const std::optional<size_t> residual = function_.linear_form()->residual;
+    return !residual || inputs[*residual].shape == result;
   }
 
   const Function function_;

@@ -25,22 +25,6 @@ void for_each_block(Patch patch, int64_t channels, const Visit& visit) {
   }
 }
 
-// Collects a result that the function must broadcast.
-class Staging : public Finisher {
- public:
-  explicit Staging(const Shape& result) : channels_(result.empty() ? 1 : result.back()) {}
-  size_t scratch_bytes() const override { return 0; }
-  void finish(float* result, const Block& block, const Run& run, std::byte*) const override {
-    float* target = reinterpret_cast<float*>(run.shared_scratch) + block.row * channels_ + block.channel;
-    for (int64_t row = 0; row < block.rows; ++row) {
-      std::copy_n(result + row * block.channels, block.channels, target + row * channels_);
-    }
-  }
-
- private:
-  int64_t channels_;
-};
-
 const LayerSource& with_one_output(const LayerSource& source) {
   source.require_counts(1, SIZE_MAX, 1);
   return source;
@@ -87,15 +71,9 @@ std::vector<Shape> FloatLayer::output_shapes(Operands inputs) const {
 Job FloatLayer::prepare(Operands inputs, Operands outputs) const {
   if (std::optional<Job> job = plain_ ? prepare_plain(inputs, outputs[0]) : std::nullopt) return *job;
   const Shape result = result_shape(inputs);
-  if (result == outputs[0].shape)
-    return prepare_result(inputs, result, {function_.prepare(inputs, outputs[0]), result});
-
-  Job job = prepare_result(inputs, result, {std::make_shared<Staging>(result), result});
-  const Job broadcast = function_.prepare_broadcast(result, inputs, outputs[0]);
-  job.run = [compute = job.run, finish = broadcast.run](const Run& run) { compute(run), finish(run); };
-  job.thread_scratch = std::max(job.thread_scratch, broadcast.thread_scratch);
-  job.shared_scratch = std::max(element_count(result) * sizeof(float) + kSlack, broadcast.shared_scratch);
-  return job;
+  return function_.prepare(result, inputs, outputs[0], [&](std::shared_ptr<const Finisher> finisher, ScratchLayout) {
+    return prepare_result(inputs, result, {std::move(finisher), result});
+  });
 }
 
 }  // namespace tidl

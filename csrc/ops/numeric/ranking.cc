@@ -88,9 +88,15 @@ class TopK : public Layer {
   }
 
   Job prepare(Operands inputs, Operands outputs) const override {
+    const Shape& shape = outputs[0].shape;
+    return store_.prepare(shape, inputs, outputs[0], [&](std::shared_ptr<const Finisher> finisher, ScratchLayout) {
+      return prepare_ranking(inputs, {std::move(finisher), shape});
+    });
+  }
+
+  Job prepare_ranking(Operands inputs, const Sink& sink) const {
     const Lines lines(inputs[0].shape, axes_);
     const Source source(input_, 0, inputs[0]);
-    const Sink sink(store_.prepare(inputs, outputs[0]), outputs[0].shape);
     const int64_t k = k_of(inputs), length = lines.length();
     ScratchLayout layout = sink.scratch();
     const auto values = layout.add<float>(lines.tile_floats()), best = layout.add<float>(lines.tile_lines() * k);

@@ -1,5 +1,6 @@
 """TI's quantization prototxt: activation ranges as text that users can keep and edit."""
 
+import json
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -58,7 +59,8 @@ class RangeFile:
                 raise self._error("its folder does not exist", "Create the folder.")
             return
         try:
-            text_format.Parse(path.read_text("utf-8-sig"), self._network)
+            content = path.read_bytes()
+            text_format.Parse(content.decode(json.detect_encoding(content)), self._network)
         except (OSError, UnicodeError, text_format.ParseError) as error:
             raise self._error(str(error)) from None
         self._layers = {layer.layer_name: layer for layer in self._network.layers}
