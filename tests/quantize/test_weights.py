@@ -145,3 +145,13 @@ def test_frames_of_zeros_give_a_working_graph():
     job = Job(g, chain(g, g.input([1, 8, 6, 6]), 8, 8, 8))
     job.frames = [[np.zeros((1, 8, 6, 6), np.float32)]] * 2
     assert job.decibels(job.quantize(), job.frames) > 35
+
+
+def test_one_unusual_frame_does_not_spoil_the_bias():
+    def spoil_one_frame(x):
+        spoilt = x.copy()
+        if x.shape[1] == 16 and x.shape[0] == 1:  # the frames' means
+            spoilt[0, 3] += 50
+        return spoilt
+
+    assert error_after_fit(np.random.default_rng(0), spoil_one_frame) < 1.1 * error_after_fit(np.random.default_rng(0))

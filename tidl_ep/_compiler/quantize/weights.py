@@ -75,10 +75,25 @@ def fit_weights(layer: Layer, form: Quantization, scheme: Scheme, samples: Sampl
     codes[:, order] = round_weights(weights.take(order, axis=1), aims.take(order, axis=1), scheme.limit, feedback, sets)
 
     if samples and settings.correct_bias:
-        gap = (samples.float_means @ weights - samples.means @ codes).mean(axis=1, dtype=np.float64).ravel() * steps
+        gap = _common_gap(samples.float_means @ weights - samples.means @ codes) * steps
         trust = 1 / (1 + BIAS_DOUBT / samples.positions + 1 / samples.means.shape[1] ** 2)
         layer.attributes["bias"] = (layer.attributes["bias"] + trust * gap).astype(FLOAT)
     _store(layer, codes.transpose(0, 2, 1).reshape(shape), steps, scheme, form)
+
+
+def _common_gap(gaps: np.ndarray) -> np.ndarray:
+    """What each filter's error has in common over the frames, given as [groups, frames, filters].
+
+    A plain mean would hand the error of one unusual frame to all others. So frames that stray count less, and a mean
+    shrinks by as much as the frames' scatter can explain it.
+    """
+    gaps = gaps.transpose(1, 0, 2).reshape(gaps.shape[1], -1).astype(np.float64)
+    strays = ((gaps - np.median(gaps, axis=0)) ** 2).mean(axis=1) + np.finfo(FLOAT).tiny
+    shares = 1 / np.maximum(strays, np.median(strays))
+    shares /= shares.sum()
+    mean = shares @ gaps
+    doubt = shares**2 @ (gaps - mean) ** 2
+    return mean**3 / (mean**2 + doubt + np.finfo(FLOAT).tiny)
 
 
 def _by_input(filters: np.ndarray, groups: int) -> np.ndarray:
