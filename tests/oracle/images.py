@@ -97,7 +97,7 @@ def resize(layer, x, sizes):
     return _blend(values, weights)
 
 
-def _sample(image, rows, columns, gain=F32(1)):
+def _sample(image, rows, columns, gain=1):
     pairs = [(image[y, x], wy * wx * gain) for y, wy in rows for x, wx in columns]
     return _blend(*zip(*pairs, strict=True)) if pairs else np.zeros(image.shape[-1], F32)
 
