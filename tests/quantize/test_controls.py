@@ -132,17 +132,18 @@ def test_progress_can_interrupt_every_stage(job):
         quantize(job.graph, job.frames, Settings(), interrupt)
 
 
-def test_a_written_range_file_replaces_calibration(job, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_written_range_file_replaces_calibration(job, tmp_path, encoding):
     path = tmp_path / "ranges.prototxt"
     first = compiled(job, quant_params_proto_path=path)
     text = path.read_text()
-    path.write_text(text, "utf-8-sig", newline="\r\n")
+    path.write_text(text, encoding, newline="\r\n")
     quiet = [[frame[0] / 10] for frame in job.frames]
     second = quantize(job.graph, quiet, settings_of(quant_params_proto_path=path))
     for written, read in zip(input_formats(first), input_formats(second), strict=True):
         np.testing.assert_allclose(read.scales, written.scales, rtol=1e-6)
         np.testing.assert_array_equal(read.zero_points, written.zero_points)
-    assert path.read_text("utf-8-sig") == text
+    assert path.read_text(encoding) == text
 
 
 def test_an_edited_maximum_overrides_the_channels(job, tmp_path):
@@ -176,7 +177,7 @@ def test_subgraphs_share_one_file(job, tmp_path):
     ("content", "fault"),
     [
         (b"layers {\n nonsense: 1 }", "2:2.*nonsense"),
-        (b"\xff\xfe\x00", "utf-8"),
+        (b"\xff\xfe\x00", "can't decode"),
         (b'layers { layer_name: "elsewhere" }', "names no tensor"),
         (b'layers { layer_name: "relu1:0" outputs { min: 2 max: 1 } }', "min of 'relu1:0'"),
         (b'layers { layer_name: "relu1:0" outputs { min: nan max: 1 } }', "min of 'relu1:0'"),

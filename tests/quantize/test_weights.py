@@ -115,7 +115,7 @@ def test_bias_correction_and_compensation_each_reduce_the_error():
     assert compensated < corrected / 2 and corrected < nearest / 2
 
 
-def test_a_bias_undoes_the_mean_error_of_earlier_layers():
+def test_a_bias_undoes_the_mean_error_of_its_input():
     clean, shifted = (error_after_fit(np.random.default_rng(0), lambda x, by=by: x + by) for by in (0, 5))
     assert shifted < 1.1 * clean
 
@@ -155,3 +155,13 @@ def test_one_unusual_frame_does_not_spoil_the_bias():
         return spoilt
 
     assert error_after_fit(np.random.default_rng(0), spoil_one_frame) < 1.1 * error_after_fit(np.random.default_rng(0))
+
+
+def test_a_layer_does_not_depend_on_how_earlier_weights_were_rounded():
+    g = GraphBuilder()
+    first = g.conv(g.input([1, 8, 12, 12]), 8, 16, 3)
+    job = Job(g, g.conv(g.op("Relu", first), 16, 16, 1))
+    fixed_plan = {"promote": False, "search_ranges": False, "compensate_rounding": False}
+    plain, widened = (convs(job.quantize(**fixed_plan, wide_weights=names)) for names in ((), (first,)))
+    assert plain[0].attributes["weights"].dtype != widened[0].attributes["weights"].dtype
+    np.testing.assert_array_equal(plain[1].attributes["bias"], widened[1].attributes["bias"])

@@ -1,15 +1,17 @@
-"""Builds the fixed-point graph layer by layer, running it beside the float one.
+"""Builds the fixed-point graph layer by layer, while the frames run through the float one.
 
-Each convolution is fitted to the input that it will really get, and its bias also corrects the mean error of all
-layers before it. Its weights do not: regressing them on those errors compounds in deep residual networks.
+Each convolution is fitted to its own rounding errors: those of its weights and of its input. Making up for earlier
+layers too compounds in deep networks. Their ReLUs turn noise into a mean, which the next weights damp unless a bias
+restores it.
 """
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from ..ir import Graph, Layer, Quantization, Tensor
+from ..ir import FLOAT, Graph, Layer, Quantization, Tensor
 from .editing import copy_graph
+from .formats import codes_of
 from .running import Frame, LayerRunner, Values, expiring, feed, spread
 from .schemes import Scheme
 from .settings import Progress, Settings
@@ -18,7 +20,7 @@ from .weights import Samples, adopt_pinned_weights, compensates, fit_weights, ke
 from .windows import Windows
 
 MOST_FRAMES = 32
-MEMORY_BUDGET = 2**30  # bytes of live tensors, in both networks, of all frames
+MEMORY_BUDGET = 2**30  # bytes of live tensors, of all frames
 WINDOWS_PER_INPUT = 8
 FEWEST_WINDOWS = 2048
 MOST_WINDOWS = 6144
@@ -40,20 +42,18 @@ def fit_graph(
     fitted = {layer for layer in schemes if not keeps_pinned_weights(layer, formats[layer.inputs[0]])}
     unfitted = len(fitted) if settings.compensate_rounding or settings.correct_bias else 0
     frames = spread(frames, int(np.clip(MEMORY_BUDGET / _live_bytes(graph, statistics), 1, MOST_FRAMES)))
-    floats, codes = [feed(graph, frame) for frame in frames], [feed(result, frame) for frame in frames]
-    expired = expiring(graph) | expiring(result)
+    floats, expired = [feed(graph, frame) for frame in frames], expiring(graph)
     for index, (layer, twin) in enumerate(zip(graph.layers, result.layers, strict=True)):
         progress("Fitting weights", index, len(graph.layers))
         if layer in fitted:
             form, with_windows = formats[layer.inputs[0]], compensates(schemes[layer], settings)
-            samples = _sample(layer, twin, form, floats, codes, with_windows) if unfitted > 0 else None
+            samples = _sample(layer, form, floats, with_windows) if unfitted > 0 else None
             fit_weights(twin, form, schemes[layer], samples, settings)
             unfitted -= 1
         elif layer in schemes:
             adopt_pinned_weights(twin, formats[layer.inputs[0]])
         if unfitted > 0:
             _advance(layer, floats, expired[layer])
-            _advance(twin, codes, expired[twin])
     return result
 
 
@@ -63,7 +63,7 @@ def _live_bytes(graph: Graph, statistics: Statistics) -> int:
         live += sum(statistics[tensor].size for tensor in layer.outputs if tensor in statistics)
         peak = max(peak, live)
         live -= sum(statistics[t].size for t in expired if t in statistics and t not in graph.inputs)
-    return 6 * peak  # a float and a code of up to 16 bits
+    return FLOAT.itemsize * peak
 
 
 def _advance(layer: Layer, frames: list[Values], expired: list[Tensor]) -> None:
@@ -74,9 +74,7 @@ def _advance(layer: Layer, frames: list[Values], expired: list[Tensor]) -> None:
             del values[tensor]
 
 
-def _sample(
-    layer: Layer, twin: Layer, form: Quantization, floats: list[Values], codes: list[Values], with_windows: bool
-) -> Samples | None:
+def _sample(layer: Layer, form: Quantization, floats: list[Values], with_windows: bool) -> Samples | None:
     weights, groups = layer.attributes["weights"], layer.attributes["groups"]
     scales = np.broadcast_to(form.scales, groups * weights.shape[3]).reshape(groups, 1, -1)
     steps = np.tile(scales, weights.shape[1] * weights.shape[2])
@@ -84,10 +82,10 @@ def _sample(
     count = -(-wanted // len(floats)) if with_windows else 0
     random = np.random.default_rng(0)
     parts, positions = [], 0
-    for float_values, fixed_values in zip(floats, codes, strict=True):
-        exact, rounded = float_values[layer.inputs[0]], fixed_values[twin.inputs[0]]
-        if not exact.size or exact.shape != rounded.shape:
+    for exact in (values[layer.inputs[0]] for values in floats):
+        if not exact.size:
             continue
+        rounded = codes_of(exact, form)
         windows = Windows(layer, exact.shape, count, random)
         means = windows.mean(rounded, form.zero_points), windows.mean(exact) / steps
         if windows.positions and np.isfinite(means[1]).all():

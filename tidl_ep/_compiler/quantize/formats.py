@@ -51,5 +51,11 @@ def range_of(form: Quantization) -> Range:
     return Range((lowest - form.zero_points) * scales, (codes.max - form.zero_points) * scales)
 
 
+def codes_of(values: np.ndarray, form: Quantization) -> np.ndarray:
+    """As floats."""
+    limits = np.iinfo(form.dtype)
+    return np.clip(np.rint(values / form.scales) + form.zero_points.astype(FLOAT), limits.min, limits.max)
+
+
 def same_format(a: Quantization, b: Quantization) -> bool:
     return a.dtype == b.dtype and np.array_equal(a.scales, b.scales) and np.array_equal(a.zero_points, b.zero_points)

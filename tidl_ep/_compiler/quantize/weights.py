@@ -33,8 +33,8 @@ BIAS_DOUBT = 8  # with so few windows, or with one frame, half of the mean error
 class Samples(NamedTuple):
     """What a layer reads, in steps of its input, as [groups, windows or frames, weights of a filter]."""
 
-    windows: np.ndarray  # in the fixed-point network
-    # Each frame's mean window in both networks. A sample's would not do: an error in a bias is the same at every pixel,
+    windows: np.ndarray  # rounded
+    # Each frame's mean window, rounded and exact. A sample's would not do: an error in a bias is the same at every pixel,
     # so it harms far more than noise of its size.
     means: np.ndarray
     float_means: np.ndarray
