@@ -34,8 +34,8 @@ class Samples(NamedTuple):
     """What a layer reads, in steps of its input, as [groups, windows or frames, weights of a filter]."""
 
     windows: np.ndarray  # rounded
-    # Each frame's mean window, rounded and exact. A sample's would not do: an error in a bias is the same at every pixel,
-    # so it harms far more than noise of its size.
+    # Each frame's mean window, rounded and exact. A sample's would not do: an error in a bias is the same at every
+    # pixel, so it harms far more than noise of its size.
     means: np.ndarray
     float_means: np.ndarray
     positions: int  # how many windows the means are taken over
