@@ -90,7 +90,7 @@ class Bench {
   void depthwise(int taps, int stride) const {
     const int16_t* rows[7];
     for (int row = 0; row < taps; ++row) rows[row] = zeros<int16_t>() + (row + 1) * 2048;
-    const DepthwiseRow job{rows, taps, taps / 2 + 1, 1, 1, stride == 1, zeros<int16_t>(), 24, kColumns};
+    const DepthwiseRow job{rows, taps, taps, taps / 2 + 1, 1, 1, stride == 1, zeros<int16_t>(), 24, kColumns};
     const std::string side = std::to_string(taps);
     report("depthwise " + side + "x" + side + ", stride " + std::to_string(stride),
            rate(job.pixels * kColumns * taps * taps, [&] { kernels_.depthwise(job, sink_); }), 1);
