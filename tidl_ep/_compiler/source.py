@@ -28,7 +28,7 @@ class Value:
     known_shape: Shape | None  # None if even the rank is unknown
     constant: np.ndarray | None = None
     from_shapes: bool = False  # computed from tensors' shapes and constants alone
-    exact: bool = False  # the engine holds the very values that ONNX defines, so operators that jump may read it
+    exact: bool = False  # the engine can hold the very values that ONNX defines, so operators that jump may read it
     after_branch: bool = False  # it depends on an If that the data decides, so calibration may not have seen its range
     # Each size as a number and the identifiers of the unknowns that multiply it, which other values' sizes may share.
     factored_shape: tuple[tuple[int, ...], ...] | None = None

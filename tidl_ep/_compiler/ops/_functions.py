@@ -1,4 +1,4 @@
-"""What the element-wise lowerings share."""
+"""Element-wise functions with broadcasting, and what a lowering may ask of its floats."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from ..builder import Builder, Layout, channels_last, onnx_order
 from ..ir import FLOAT, INDEX, Step, Tensor, constant
 from ..source import Node, Value, require
-from ._layers import cast, reshape
+from ._layers import cast, keep_axes
 
 Term = Step | Tensor
 
@@ -31,23 +31,16 @@ def require_exact(builder: Builder, value: Value, layout: Layout | None = None) 
         tensor.exact |= tensor.dtype == FLOAT
 
 
+def unquantized(builder: Builder, term: Term) -> Tensor:
+    """Keep it in float: for positions and masks, and for steps such as a sum of squares whose range is too wide."""
+    tensor = builder.elementwise(term) if isinstance(term, Step) else term
+    tensor.exact = True
+    return tensor
+
+
 def truth_values(builder: Builder, test: Step) -> Tensor:
     """A function that gives 0 or 1, as the engine holds a bool."""
-    numbers = builder.elementwise(test)
-    numbers.exact = True
-    return cast(builder, numbers, INDEX)
-
-
-def insert_axes(builder: Builder, tensor: Tensor, position: int, count: int = 1) -> Tensor:
-    axes = list(range(len(tensor.shape)))
-    return keep_axes(builder, tensor, [*axes[:position], *[None] * count, *axes[position:]])
-
-
-def keep_axes(builder: Builder, tensor: Tensor, axes: Sequence[int | None]) -> Tensor:
-    """Reshape to those of the tensor's axes, where None is a new one of size 1."""
-    if list(axes) == list(range(len(tensor.shape))):
-        return tensor
-    return reshape(builder, tensor, [int(axis is None) for axis in axes], [-1 if a is None else a for a in axes])
+    return cast(builder, unquantized(builder, test), INDEX)
 
 
 def cheapest_layout(builder: Builder, values: Sequence[Value]) -> Layout:

@@ -21,6 +21,10 @@ END = int(np.iinfo(np.int64).max)  # as the end of a slice, the rest of the axis
 COMPARISONS = frozenset({"equal", "less", "less_equal"})
 
 
+def require_rank(rank: int) -> None:
+    require(rank <= MAX_RANK, f"it needs a tensor of rank {rank}; the limit is {MAX_RANK}")
+
+
 def static_sizes(builder: Builder, sizes: Sizes) -> list[int | None]:
     """The entries that are known while compiling, and None for the others."""
     if not isinstance(sizes, Tensor):
@@ -59,10 +63,20 @@ def size_of(builder: Builder, tensor: Tensor, *axes: int) -> Size:
     return lengths if len(axes) == 1 else builder.layer("product", [lengths], (1,), INDEX)
 
 
+def scalar(builder: Builder, size: Size) -> Tensor:
+    return reshape(builder, sizes_tensor(builder, [size]), [])
+
+
+def arange(builder: Builder, size: Size) -> Tensor:
+    """The int64 indices from 0 up to the size."""
+    bounds = [scalar(builder, bound) for bound in (0, size, 1)]
+    return builder.layer("range", bounds, tuple(static_sizes(builder, [size])), INDEX)
+
+
 def reshape(builder: Builder, tensor: Tensor, shape: Sizes, zero_copies: Sequence[int] | None = None) -> Tensor:
     """One size may be -1. A size of 0 is just that, unless `zero_copies` names, in its place, an axis to copy."""
     sizes = static_sizes(builder, shape)
-    require(len(sizes) <= MAX_RANK, f"it needs a tensor of rank {len(sizes)}; the limit is {MAX_RANK}")
+    require_rank(len(sizes))
     copies = [-1] * len(sizes) if zero_copies is None else list(zero_copies)
     sizes = [tensor.shape[axis] if size == 0 and axis >= 0 else size for size, axis in zip(sizes, copies, strict=True)]
     require(sizes.count(-1) <= 1 and all(size is None or size >= -1 for size in sizes), "its target shape is not valid")
@@ -80,6 +94,18 @@ def reshape(builder: Builder, tensor: Tensor, shape: Sizes, zero_copies: Sequenc
     inputs = [tensor, sizes_tensor(builder, shape)]
     attributes = {"zero_copies": copies} if max(copies, default=-1) >= 0 else {}
     return builder.layer("reshape", inputs, tuple(sizes), tensor.dtype, **attributes)
+
+
+def insert_axes(builder: Builder, tensor: Tensor, position: int, count: int = 1) -> Tensor:
+    axes = list(range(len(tensor.shape)))
+    return keep_axes(builder, tensor, [*axes[:position], *[None] * count, *axes[position:]])
+
+
+def keep_axes(builder: Builder, tensor: Tensor, axes: Sequence[int | None]) -> Tensor:
+    """Reshape to those of the tensor's axes, where None is a new one of size 1."""
+    if list(axes) == list(range(len(tensor.shape))):
+        return tensor
+    return reshape(builder, tensor, [int(axis is None) for axis in axes], [-1 if a is None else a for a in axes])
 
 
 def concat(builder: Builder, tensors: Sequence[Tensor], axis: int) -> Tensor:
@@ -134,7 +160,7 @@ def pad(builder: Builder, tensor: Tensor, pads: Sizes, mode: str = "constant", v
 def expand(builder: Builder, tensor: Tensor, shape: Sizes) -> Tensor:
     """Broadcast the tensor and the shape against each other."""
     sizes = static_sizes(builder, shape)
-    require(len(sizes) <= MAX_RANK, f"it needs a tensor of rank {len(sizes)}; the limit is {MAX_RANK}")
+    require_rank(len(sizes))
     require(all(size is None or size >= 0 for size in sizes), "its target shape has a negative size")
     pairs = zip(reversed(sizes), reversed(tensor.shape), strict=False)
     if len(sizes) <= len(tensor.shape) and all(new is not None and new in (1, old) for new, old in pairs):
@@ -151,7 +177,7 @@ def gather(builder: Builder, tensor: Tensor, indices: Sequence[int] | Tensor, ax
             return tensor
         indices = constant(np.array(indices, INDEX))
     shape = (*tensor.shape[:axis], *indices.shape, *tensor.shape[axis + 1 :])
-    require(len(shape) <= MAX_RANK, f"it needs a tensor of rank {len(shape)}; the limit is {MAX_RANK}")
+    require_rank(len(shape))
     return builder.layer("gather", [tensor, cast(builder, indices, INDEX)], shape, tensor.dtype, axis=axis)
 
 

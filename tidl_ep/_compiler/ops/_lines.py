@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..builder import Builder, Layout
-from ..ir import FLOAT, Step, Tensor
+from ..ir import FLOAT, Tensor
 from ..source import Value
 from ._arguments import axis_in
 
@@ -47,10 +47,3 @@ class Lines:
     def reduced_layout(self, keep_axes: bool) -> Layout:
         kept = self.layout if keep_axes else self.layout[: self.first] + self.layout[self.end :]
         return tuple(sorted(kept).index(axis) for axis in kept)
-
-
-def unquantized(builder: Builder, term: Step | Tensor) -> Tensor:
-    """A step inside an operator, such as a sum of squares, whose range is too wide for fixed point."""
-    tensor = builder.elementwise(term) if isinstance(term, Step) else term
-    tensor.exact = True
-    return tensor

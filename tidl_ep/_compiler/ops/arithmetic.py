@@ -11,12 +11,12 @@ from ._functions import (
     Term,
     broadcast_constant,
     cheapest_layout,
-    insert_axes,
     read_broadcast,
     require_float,
+    unquantized,
     write_function,
 )
-from ._layers import cast, integer_op
+from ._layers import cast, insert_axes, integer_op
 from .registry import lowers
 
 _MAX_OPERANDS = 32  # half of what one function may have, which leaves room for fusion
@@ -87,8 +87,7 @@ def where(builder: Builder, node: Node) -> None:
     require_float(*choices)
     layout = cheapest_layout(builder, node.reads)
     condition, *operands = (read_broadcast(builder, value, layout) for value in node.reads)
-    condition = cast(builder, condition, FLOAT)
-    condition.exact = True
+    condition = unquantized(builder, cast(builder, condition, FLOAT))
     builder.write(node.output(), builder.elementwise(step("select", condition, *operands)), layout)
 
 

@@ -8,9 +8,8 @@ import numpy as np
 from ..builder import Builder
 from ..ir import FLOAT, Tensor, constant
 from ..source import Node, UnsupportedError, Value, require
-from ._functions import require_float
+from ._functions import require_float, unquantized
 from ._layers import gather
-from ._lines import unquantized
 from .registry import lowers
 
 HEADS_FIRST = [0, 2, 1, 3]

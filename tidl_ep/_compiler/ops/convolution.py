@@ -9,8 +9,8 @@ import numpy as np
 from ..builder import Builder, channels_last
 from ..ir import Tensor, step
 from ..source import Node, UnsupportedError, require
-from ._functions import insert_axes, keep_axes, require_float
-from ._layers import END, concat, depth_to_space, gather, pad, reshape, size_of, slice_axes
+from ._functions import require_float
+from ._layers import END, concat, depth_to_space, gather, insert_axes, keep_axes, pad, reshape, size_of, slice_axes
 from ._weights import Weights, conv
 from .registry import lowers
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..builder import MAX_RANK, Builder, Layout
+from ..builder import Builder, Layout
 from ..ir import INDEX, Tensor
 from ..source import Node, require
 from ._arguments import axis_in
-from ._layers import cast, gather
+from ._layers import cast, gather, require_rank
 from .registry import lowers
 
 
@@ -37,7 +37,7 @@ def gather_nd(builder: Builder, node: Node) -> None:
     batch_axes, depth = node.attributes.get("batch_dims", 0), indices.channels
     require(depth is not None, "the last size of its indices may change")
     shape = indices.shape[:-1] + data.shape[batch_axes + depth :]
-    require(len(shape) <= MAX_RANK, f"its output has rank {len(shape)}; the limit is {MAX_RANK}")
+    require_rank(len(shape))
     builder.write(node.output(), builder.layer("gather_nd", [data, indices], shape, data.dtype, batch_axes=batch_axes))
 
 

@@ -6,9 +6,9 @@ from ..builder import Builder, Layout, channels_last
 from ..ir import Tensor, step
 from ..source import Node, Value, require
 from ._arguments import axis_in
-from ._functions import Term, broadcast_constant, keep_axes, read_broadcast, require_float
-from ._layers import expand, reshape
-from ._lines import Lines, unquantized
+from ._functions import Term, broadcast_constant, read_broadcast, require_float, unquantized
+from ._layers import expand, keep_axes, reshape
+from ._lines import Lines
 from .registry import lowers
 
 

@@ -5,8 +5,8 @@ from typing import Any
 from ..builder import Builder, channels_last
 from ..ir import Tensor, step
 from ..source import Node, require
-from ._functions import insert_axes, keep_axes, require_float
-from ._lines import unquantized
+from ._functions import require_float, unquantized
+from ._layers import insert_axes, keep_axes
 from .registry import lowers
 
 PADDINGS = {"NOTSET": "explicit", "VALID": "explicit", "SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}

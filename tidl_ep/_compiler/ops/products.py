@@ -8,8 +8,8 @@ import numpy as np
 from ..builder import Builder, Layout, onnx_order
 from ..ir import Tensor, constant, step
 from ..source import Node, Value, require
-from ._functions import cheapest_layout, insert_axes, keep_axes, read_broadcast, require_float
-from ._layers import reshape, size_of
+from ._functions import cheapest_layout, read_broadcast, require_float
+from ._layers import insert_axes, keep_axes, reshape, size_of
 from ._products import matmul
 from ._weights import Weights, conv
 from .registry import lowers

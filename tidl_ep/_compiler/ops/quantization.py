@@ -5,7 +5,7 @@ import numpy as np
 from ..builder import ELEMENT_TYPES, Builder, Layout
 from ..ir import FLOAT, Quantization, Tensor, constant, step
 from ..source import Node, Value, require
-from ._functions import require_exact, require_float
+from ._functions import require_exact, require_float, unquantized
 from ._layers import cast
 from .registry import lowers
 
@@ -25,8 +25,7 @@ def quantize(builder: Builder, node: Node) -> None:
     # These layers are dead unless something other than a DequantizeLinear reads the integers.
     limits = np.iinfo(str(codes.dtype))
     rounded = step("add", step("round", step("div", builder.read(x, layout), constant(scale))), constant(zero))
-    whole = builder.elementwise(step("clamp", rounded, limits.min, limits.max))
-    whole.exact = True
+    whole = unquantized(builder, step("clamp", rounded, limits.min, limits.max))
     builder.write(codes, cast(builder, whole, limits.dtype if limits.dtype in ELEMENT_TYPES else np.int32), layout)
 
 
@@ -54,11 +53,7 @@ def dequantize(builder: Builder, node: Node) -> None:
 
 def _readable(builder: Builder, codes: Tensor) -> Tensor:
     """A function can read the engine's own two types as they are."""
-    if codes.dtype != np.int8:
-        return codes
-    numbers = cast(builder, codes, FLOAT)
-    numbers.exact = True
-    return numbers
+    return unquantized(builder, cast(builder, codes, FLOAT)) if codes.dtype == np.int8 else codes
 
 
 def _parameters(builder: Builder, node: Node, data: Value, codes: Value) -> tuple[np.ndarray, np.ndarray, Layout]:

@@ -5,8 +5,8 @@ import numpy as np
 from ..builder import Builder
 from ..ir import FLOAT, Tensor, constant
 from ..source import Node, Value, require
-from ._functions import insert_axes, keep_axes, require_float
-from ._layers import concat, expand, gather, shape_of
+from ._functions import require_float
+from ._layers import concat, expand, gather, insert_axes, keep_axes, shape_of
 from ._weights import Weights, conv
 from .registry import lowers
 

@@ -8,9 +8,9 @@ from ..builder import Builder
 from ..ir import FLOAT, INDEX, Tensor, step
 from ..source import Node, require
 from ._arguments import axis_in, given_axes
-from ._functions import keep_axes, require_float
-from ._layers import cast
-from ._lines import Lines, unquantized
+from ._functions import require_float, unquantized
+from ._layers import cast, keep_axes
+from ._lines import Lines
 from .registry import lowers
 
 FOLDS = {

@@ -3,8 +3,7 @@
 from ..builder import Builder, Layout, channels_last
 from ..ir import Tensor
 from ..source import Node, Value, require
-from ._functions import require_exact, require_float
-from ._lines import unquantized
+from ._functions import require_exact, require_float, unquantized
 from ._weights import Weights, conv
 from .registry import lowers
 

@@ -6,8 +6,8 @@ from ..builder import ELEMENT_TYPES, Builder, onnx_order
 from ..ir import FLOAT, INDEX, Tensor, constant, step
 from ..source import Node, require
 from ._arguments import planned
-from ._functions import require_exact, require_float, truth_values
-from ._layers import Size, cast, expand, integer_op, reshape, shape_of, size_of, sizes_tensor
+from ._functions import require_exact, require_float, truth_values, unquantized
+from ._layers import arange, cast, expand, integer_op, reshape, scalar, shape_of, size_of
 from .registry import lowers
 
 # The integer operation, and whether the operands change places.
@@ -35,7 +35,7 @@ def size(builder: Builder, node: Node) -> None:
     """Any input."""
     x = node.input()
     count = size_of(builder, builder.read(x, builder.layout_of(x)), *range(x.rank))
-    builder.write(node.output(), _scalar(builder, count))
+    builder.write(node.output(), scalar(builder, count))
 
 
 @lowers("ConstantOfShape")
@@ -59,19 +59,13 @@ def triangle(builder: Builder, node: Node) -> None:
     """Upper or lower, from any diagonal."""
     x, given = builder.read(node.input()), node.optional(1)
     require(len(x.shape) >= 2, "its input is not a matrix")
-
-    def positions(axis: int) -> Tensor:
-        bounds = [_scalar(builder, bound) for bound in (0, size_of(builder, x, axis), 1)]
-        return builder.layer("range", bounds, (x.shape[axis],), INDEX)
-
-    columns, rows = positions(len(x.shape) - 1), positions(len(x.shape) - 2)
+    columns, rows = (arange(builder, size_of(builder, x, len(x.shape) - back)) for back in (1, 2))
     diagonals = integer_op(builder, "sub", columns, reshape(builder, rows, [-1, 1]))
     first = reshape(builder, builder.read(given), []) if given else 0
     ordered = (first, diagonals) if node.attributes.get("upper", 1) else (diagonals, first)
     kept = integer_op(builder, "less_equal", *ordered)
     if x.dtype == FLOAT:
-        mask = cast(builder, kept, FLOAT)
-        mask.exact = True
+        mask = unquantized(builder, cast(builder, kept, FLOAT))
         builder.write(node.output(), builder.elementwise(step("select", mask, x, 0)))
     else:
         builder.write(node.output(), integer_op(builder, "select", kept, x, 0))
@@ -123,7 +117,3 @@ def modulo(builder: Builder, node: Node) -> None:
 def _shape_operands(builder: Builder, node: Node) -> list[Tensor]:
     require(all(value.from_shapes for value in node.reads), "it works on data, and the engine does so only on shapes")
     return [builder.read(value) for value in node.reads]
-
-
-def _scalar(builder: Builder, size: Size) -> Tensor:
-    return reshape(builder, sizes_tensor(builder, [size]), [])
