@@ -1,9 +1,11 @@
-"""Operators that read an image between its pixels."""
+"""Operators that read an image between its pixels, and the grids that tell them where."""
 
 from ..builder import Builder, Layout, channels_last
-from ..ir import Tensor
+from ..ir import FLOAT, Tensor, step
 from ..source import Node, Value, require
-from ._functions import require_exact, require_float, unquantized
+from ._arguments import sizes_in
+from ._functions import Term, require_exact, require_float, unquantized
+from ._layers import Size, arange, cast, gather, insert_axes, scalar
 from ._weights import Weights, conv
 from .registry import lowers
 
@@ -26,6 +28,26 @@ def grid_sample(builder: Builder, node: Node) -> None:
     inputs = [builder.read(x, NHWC), positions]
     result = builder.layer("grid_sample", inputs, shape, mode=mode, padding=padding, align_corners=align)
     builder.write(node.output(), result, NHWC)
+
+
+@lowers("AffineGrid")
+def affine_grid(builder: Builder, node: Node) -> None:
+    """Floats, in two or three dimensions. The size is constant or computed from shapes."""
+    theta, sizes = node.input(), sizes_in(builder, node.input(1))[2:]
+    require_float(theta)
+    count, align = len(sizes), bool(node.attributes.get("align_corners", 0))
+    require(count in (2, 3) and theta.rank == 3, "it does not have a matrix for each image, of two or three dimensions")
+    matrices = _positions(builder, theta)
+    *factors, shift = (
+        unquantized(builder, insert_axes(builder, gather(builder, matrices, [column], -1), 3, count - 1))
+        for column in range(count + 1)
+    )
+    grid: Term = shift
+    for trailing, (factor, size) in enumerate(zip(factors, reversed(sizes), strict=True)):  # x comes first
+        centres = insert_axes(builder, _pixel_centres(builder, size, align), 1, trailing)
+        grid = step("fma", factor, unquantized(builder, centres), grid)
+    # A plane for each coordinate gives the function long rows.
+    builder.write(node.output(), unquantized(builder, grid), (0, count + 1, *range(1, count + 1)))
 
 
 @lowers("DeformConv")
@@ -56,3 +78,11 @@ def deformable_convolution(builder: Builder, node: Node) -> None:
 def _positions(builder: Builder, value: Value, layout: Layout | None = None) -> Tensor:
     """Eight bits would not tell the pixels of a large image apart."""
     return unquantized(builder, builder.read(value, layout))
+
+
+def _pixel_centres(builder: Builder, size: Size, align_corners: bool) -> Tensor:
+    """From -1 to 1. A lone pixel with aligned corners, which ONNX leaves undefined, lies at 1 as in ONNX Runtime."""
+    index, count = (unquantized(builder, cast(builder, make(builder, size), FLOAT)) for make in (arange, scalar))
+    from_end = step("sub", step("sub", count, index), 1 if align_corners else 0.5)
+    half = step("mul", step("max", step("sub", count, int(align_corners)), 1), 0.5)
+    return unquantized(builder, step("sub", 1, step("div", from_end, half)))
