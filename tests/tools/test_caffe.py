@@ -6,9 +6,9 @@ import pytest
 from support.caffe_models import NETWORKS, CaffeNet, classifier
 from support.onnx_graphs import run_on_cpu
 
+from tidl_ep import Error
 from tidl_ep._importers.caffe.convert import convert_caffe
 from tidl_ep._importers.caffe.weights import net_class
-from tidl_ep._importers.files import Error
 
 X = np.random.default_rng(1).normal(size=CaffeNet.shape).astype(np.float32)
 CHANNELS = np.array([1.0, 2.0, 3.0, 4.0])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tidl_ep._importers.files import Error
+from tidl_ep import Error
 from tidl_ep._importers.frames import find_frames, spread
 from tidl_ep._importers.images import Preprocessing
 from tidl_ep._importers.inputs import Input

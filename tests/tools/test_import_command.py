@@ -7,7 +7,7 @@ from PIL import Image
 from support.caffe_models import CaffeNet, classifier
 from support.onnx_graphs import GraphBuilder, run_on_cpu
 
-from tidl_ep._importers.files import Error
+from tidl_ep import Error
 from tidl_ep._importers.frames import Frame, Picture
 from tidl_ep._importers.images import Preprocessing
 from tidl_ep._importers.inputs import Input

@@ -9,8 +9,8 @@ from PIL import Image
 from support.caffe_models import CaffeNet, classifier
 from support.onnx_graphs import GraphBuilder, run_on_cpu
 
+from tidl_ep import Error
 from tidl_ep._importers.config import read_config
-from tidl_ep._importers.files import Error
 from tidl_ep._importers.inputs import model_inputs
 from tidl_ep._importers.prepare import prepare
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from .files import Error, find_file, read_text
+from .._files import Error, read_text
+from .files import find_file
 
 log = logging.getLogger(__name__)
 

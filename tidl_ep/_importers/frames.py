@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .files import Error, find_file, read_text
+from .._files import Error, read_text
+from .files import find_file
 from .images import Preprocessing, image_axes, image_tensor, is_image
 from .inputs import Input
 

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from PIL import Image, ImageOps
 
-from .files import Error
+from .._files import Error
 from .inputs import IMAGE_CHANNELS, Input
 
 Resize = Literal["stretch", "crop", "pad"]

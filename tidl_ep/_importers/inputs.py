@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from .files import Error
+from .._files import Error
 
 IMAGE_CHANNELS = (1, 3, 4)
 

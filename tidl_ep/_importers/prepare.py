@@ -8,11 +8,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from .._files import Error
 from .caffe.convert import convert_caffe
 from .caffe.graph import Shape
 from .config import Config
 from .config_inputs import InputPlan, is_channels_last, plan_inputs, resized_shapes
-from .files import Error, read_onnx
+from .files import read_onnx
 from .frames import Frame, Picture, picture_frames, random_frames, raw_frames, read_image_list
 from .images import Preprocessing, is_image
 from .inputs import Input, declared_shape, model_inputs

@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 from google.protobuf.message import DecodeError
 
-from .files import Error
+from .._files import Error
 
 OPSET = 17
 

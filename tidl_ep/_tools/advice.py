@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._compiler.options import Options
-from .._importers.files import Error
+from .._files import Error
 from .._importers.frames import Frame
 from .probe import LayerError
 from .sessions import FilePath, Runtime

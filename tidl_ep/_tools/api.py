@@ -1,6 +1,6 @@
 """The tools' part of the package's public names."""
 
-from .._importers.files import Error
+from .._files import Error
 from .._importers.images import Preprocessing
 from .benchmark import Benchmark, bench
 from .comparison import Comparison, compare

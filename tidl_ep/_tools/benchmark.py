@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from .._compiler.engine import Executable
-from .._importers.files import Error
+from .._files import Error
 from .._importers.frames import Data, Feed, find_frames, random_frames
 from .._importers.images import Preprocessing
 from .probe import float_session, subgraph_inputs

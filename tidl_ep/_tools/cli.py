@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 from .. import __version__
-from .._importers.files import Error
+from .._files import Error
 from .._importers.frames import spread
 from .._importers.images import Preprocessing
 from . import benchmark, comparison, flags, importing, inspection, placement, terminal, views, workflow

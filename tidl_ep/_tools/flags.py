@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from .._importers.files import Error
+from .._files import Error
 from .._importers.images import Preprocessing, Size
 
 

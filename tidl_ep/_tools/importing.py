@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from .._compiler.artifacts import TEMP_DIR, network_name
+from .._files import Error, write_file
 from .._importers.config import Config, read_config
-from .._importers.files import Error
 from .._importers.inputs import model_inputs
 from .._importers.prepare import Prepared, prepare
-from .output_files import refuse_overwriting, write_file
+from .output_files import refuse_overwriting
 from .placement import Placement
 from .postprocess import Classes, top_classes, write_boxes, write_overlays
 from .sessions import FilePath, Runtime, canonical_options, offloaded_session

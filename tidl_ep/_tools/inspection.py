@@ -10,7 +10,7 @@ import numpy as np
 from .._compiler.engine import Executable
 from .._compiler.ir import Graph, Layer, Tensor
 from .._compiler.pictures import stored_type
-from .._importers.files import Error
+from .._files import Error
 from .._importers.frames import static_shape
 from .._importers.inputs import Input
 from .noise import Histogram, histogram, sample

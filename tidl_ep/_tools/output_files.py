@@ -1,14 +1,13 @@
-"""Writes the tools' results, each whole or not at all."""
+"""Keeps the tools' results off their inputs, and writes arrays."""
 
 import io
-import os
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from .._importers.files import Error
+from .._files import Error, write_file
 
 
 def refuse_overwriting(path: Path | None, inputs: Iterable[Path | None]) -> None:
@@ -18,23 +17,6 @@ def refuse_overwriting(path: Path | None, inputs: Iterable[Path | None]) -> None
         raise Error(f"{path} is a folder; name a file to write")
     if path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs):
         raise Error(f"{path} is an input of this command; name another file to write")
-
-
-def write_file(path: Path, content: bytes) -> None:
-    try:
-        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            path.write_bytes(content)
-            return
-        target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".tidl-ep-{os.getpid()}")
-        try:
-            partial.write_bytes(content)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from error
 
 
 def write_npz(path: Path, frames: Sequence[Mapping[str, np.ndarray]]) -> dict[str, tuple[int, ...]]:

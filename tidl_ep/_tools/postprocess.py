@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from .._importers.files import Error
+from .._files import Error, write_file
 from .._importers.frames import Frame
 from .._importers.images import Preprocessing, fitted_image
 from .._importers.inputs import Input
-from .output_files import write_file
 
 _LEAST_SCORE = 0.3
 _COLOURS = np.array([colorsys.hsv_to_rgb(index * 0.618 % 1, 0.85, 255) for index in range(256)], np.uint8)

@@ -12,7 +12,8 @@ import onnxruntime as ort
 from .._compiler.engine import Executable
 from .._compiler.ir import FLOAT, Graph, Layer, Tensor
 from .._compiler.pictures import stored_type
-from .._importers.files import Error, read_onnx
+from .._files import Error
+from .._importers.files import read_onnx
 from .noise import Histogram, Noise, histogram, real_values, sample, to_codes
 from .sessions import FilePath, Runtime, Session, session_options
 

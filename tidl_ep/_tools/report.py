@@ -11,10 +11,10 @@ import jinja2
 
 from .._compiler.pictures import placement_picture
 from .._drawing.svg import GREY, colour, printable
+from .._files import write_file
 from . import views
 from .comparison import Comparison
 from .inspection import Inspection
-from .output_files import write_file
 from .placement import Placement
 from .sessions import FilePath
 

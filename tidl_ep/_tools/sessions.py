@@ -15,7 +15,7 @@ from rich.console import Console
 
 from .. import _engine
 from .._compiler.artifacts import Artifacts, read_artifacts
-from .._importers.files import Error
+from .._files import Error
 from .._importers.frames import Feed
 from .._plugin import EXECUTION_PROVIDER
 

@@ -1,6 +1,5 @@
 """TI's quantization prototxt: activation ranges as text that users can keep and edit."""
 
-import json
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
+from ..._files import Error, read_text, write_file
 from ..ir import Graph, Quantization, Tensor
 from .formats import WIDE, Range, range_of
 
@@ -59,9 +59,8 @@ class RangeFile:
                 raise self._error("its folder does not exist", "Create the folder.")
             return
         try:
-            content = path.read_bytes()
-            text_format.Parse(content.decode(json.detect_encoding(content)), self._network)
-        except (OSError, UnicodeError, text_format.ParseError) as error:
+            text_format.Parse(read_text(path), self._network)
+        except (Error, text_format.ParseError) as error:
             raise self._error(str(error)) from None
         self._layers = {layer.layer_name: layer for layer in self._network.layers}
 
@@ -92,8 +91,9 @@ class RangeFile:
         network.quant_type = int(not symmetric)
         network.calib_type = int(any(layer.outputs[0].size > 1 for layer in network.layers))
         try:
-            self._path.write_text(text_format.MessageToString(network, use_short_repeated_primitives=True), "utf-8")
-        except OSError as error:
+            # The next compilation would read half a file, and take it for the user's.
+            write_file(self._path, text_format.MessageToString(network, use_short_repeated_primitives=True).encode())
+        except Error as error:
             raise self._error(str(error), "Choose a path that can be written.") from None
 
     def _range(self, values: Any, tensor: Tensor) -> Range:

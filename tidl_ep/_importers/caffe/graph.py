@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ..files import Error
+from ..._files import Error
 from ..inputs import declared_shape
 from .prototxt import Message
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from google.protobuf import text_format
 
-from ..files import Error, read_text
+from ..._files import Error, read_text
 
 MAX_DEPTH = 32
 MAX_INTEGER = 1 << 24

@@ -9,7 +9,7 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from ..files import Error
+from ..._files import Error
 
 _SCHEMA = {
     "Shape": [("dim", 1, "int64")],

@@ -1,0 +1,50 @@
+"""Reading users' text and writing their results, and the error that tells them what to change."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+MAX_TEXT_BYTES = 64 << 20
+
+
+class Error(Exception):
+    """The tools cannot do what was asked. The message names the cause and, where there is one, the remedy."""
+
+
+def read_text(path: Path) -> str:
+    """The file's text, whether it was saved as UTF-8 or UTF-16, with line feeds for line ends."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_TEXT_BYTES + 1)
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from error
+    if len(content) > MAX_TEXT_BYTES:
+        raise Error(f"{path} is larger than {MAX_TEXT_BYTES >> 20} MB, the limit for a text file")
+    encoding = json.detect_encoding(content)
+    try:
+        # Comments in a legacy code page are harmless; a damaged name is reported by whoever looks it up.
+        text = content.decode(encoding, errors="replace" if encoding.startswith("utf-8") else "strict")
+    except UnicodeError as error:
+        raise Error(f"{path} is not a text file, or is damaged: {error}") from error
+    if "\0" in text:
+        raise Error(f"{path} is not a text file")
+    return re.sub("\r\n?", "\n", text).replace("\ufeff", "").removesuffix("\x1a")
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Whole or not at all."""
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+            path.write_bytes(content)
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".tidl-ep-{os.getpid()}")
+        try:
+            partial.write_bytes(content)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from error
