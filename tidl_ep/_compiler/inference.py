@@ -25,7 +25,10 @@ _KEEP_TYPE_AND_SHAPE = {
 }
 
 
-def declared_type(info: onnx.ValueInfoProto) -> tuple[np.dtype | None, Shape | None]:
+Declared = tuple[np.dtype | None, Shape | None]
+
+
+def declared_type(info: onnx.ValueInfoProto) -> Declared:
     tensor = info.type.tensor_type
     if not tensor.elem_type:
         return None, None
@@ -34,9 +37,9 @@ def declared_type(info: onnx.ValueInfoProto) -> tuple[np.dtype | None, Shape | N
 
 
 class Inference:
-    def __init__(self, model: onnx.ModelProto, opsets: dict[str, int]) -> None:
+    def __init__(self, declared: dict[str, Declared], opsets: dict[str, int]) -> None:
         self._opsets = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
-        self._declared = {info.name: info for info in (*model.graph.value_info, *model.graph.output)}
+        self._declared = declared
         self._sizes = Sizes()
         self._shapes: dict[Value, list[int]] = {}
         self._contents: dict[Value, np.ndarray] = {}  # of tensors of sizes, some of them unknown
@@ -59,7 +62,7 @@ class Inference:
             self._keep_carried_ranks(node)
         for value in node.writes:
             if value.name in self._declared:
-                dtype, shape = declared_type(self._declared[value.name])
+                dtype, shape = self._declared[value.name]
                 value.dtype = dtype if value.dtype is None else value.dtype
                 if value.known_shape is None and shape is not None:
                     value.known_shape = shape if value.name not in inferred else (None,) * len(shape)

@@ -9,21 +9,27 @@ import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 from .folding import DATA_MOVEMENT, fold
-from .inference import Inference, declared_type
+from .inference import Declared, Inference, declared_type
 from .ir import FLOAT
 from .source import Node, SourceGraph, Value
 
 # In float32, the engine computes these without error.
 _KEEP_EXACT = DATA_MOVEMENT | {"Cast", "CastLike", "Abs", "Neg", "Relu", "Floor", "Ceil", "Round", "Sign"}
+_SAME_RANK_AS_INPUT = {
+    *("Relu", "LeakyRelu", "PRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Elu", "Gelu", "Softmax"),
+    *("Identity", "Cast", "BatchNormalization", "InstanceNormalization", "Pad", "Resize", "Slice", "Concat"),
+}
 
 
 def read_graph(model: onnx.ModelProto) -> SourceGraph:
     """External data must already be loaded."""
     graph = model.graph
     opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
-    inference = Inference(model, opsets)
+    order = _running_order(graph)
+    declared = _declarations(graph, order)
+    inference = Inference(declared, opsets)
     values = {name: _constant(name, array) for name, array in _initializers(graph)}
-    inputs = [Value(info.name, *declared_type(info), exact=True) for info in graph.input if info.name not in values]
+    inputs = [Value(info.name, *declared[info.name], exact=True) for info in graph.input if info.name not in values]
     values.update({value.name: value for value in inputs})
 
     def find(name: str) -> Value:
@@ -32,7 +38,7 @@ def read_graph(model: onnx.ModelProto) -> SourceGraph:
         return values[name]
 
     nodes = []
-    for index in _running_order(graph):
+    for index in order:
         proto = graph.node[index]
         node = Node(
             index=index,
@@ -118,6 +124,33 @@ def _running_order(graph: onnx.GraphProto) -> list[int]:
         return list(TopologicalSorter(before).static_order())
     except CycleError as error:
         raise ValueError(f"the model has a cycle through the node '{graph.node[error.args[1][0]].name}'") from None
+
+
+def _declarations(graph: onnx.GraphProto, order: list[int]) -> dict[str, Declared]:
+    """A rank that is left out, as behind a custom operator, is recovered from the nodes that read the tensor."""
+    declared = {info.name: declared_type(info) for info in (*graph.value_info, *graph.output, *graph.input)}
+    ranks = {name: len(shape) for name, (_, shape) in declared.items() if shape is not None}
+    ranks |= {tensor.name: len(tensor.dims) for tensor in graph.initializer}
+    for node in (graph.node[index] for index in reversed(order)):
+        rank = None if _domain(node.domain) else _rank_of_input(node, ranks)
+        for name in node.input if node.op_type == "Concat" else node.input[:1]:
+            if rank and name not in ranks and name in declared and (dtype := declared[name][0]) is not None:
+                ranks[name], declared[name] = rank, (dtype, (None,) * rank)
+    return declared
+
+
+def _rank_of_input(node: onnx.NodeProto, ranks: dict[str, int]) -> int | None:
+    lists = {attribute.name: attribute.ints for attribute in node.attribute}
+    match node.op_type:
+        case "Conv" | "ConvTranspose" if len(node.input) > 1:
+            return ranks.get(node.input[1])
+        case "MaxPool" | "AveragePool" if "kernel_shape" in lists:
+            return len(lists["kernel_shape"]) + 2
+        case "Transpose" if "perm" in lists:
+            return len(lists["perm"])
+        case "Gemm":
+            return 2
+    return ranks.get(node.output[0]) if node.op_type in _SAME_RANK_AS_INPUT else None
 
 
 def _mark_origins(node: Node) -> None:

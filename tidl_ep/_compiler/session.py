@@ -26,7 +26,6 @@ from .options import Options
 from .partition import Partition, Refusal, Rules, partition
 from .progress import progress_bar
 from .quantize import Settings, check_names, quantize
-from .rank_hints import declare_implied_ranks
 from .reader import read_graph
 from .record import NodePlace, Record
 from .source import SourceGraph
@@ -94,7 +93,6 @@ class Session:
     def partition(self, serialized: bytes) -> list[bytes]:
         """Each group's boundary. ONNX Runtime may inline functions and ask again."""
         model = onnx.load_model_from_string(serialized)
-        declare_implied_ranks(model.graph)
         graph = read_graph(model)
         placement = self._place(graph)
         self._proposal = model, graph, placement
