@@ -105,3 +105,9 @@ def test_listed_names_are_checked_against_the_model(job, capfd):
     assert "no node 'midle'" in said and "merged or removed 'norm'" in said
     with pytest.raises(Refusal, match="Did you mean 'middle"):
         job.open({"advanced_options:params_16bit_names_list": "midle"}, provider=COMPILE)
+
+
+def test_a_misspelt_operator_on_the_deny_list_draws_a_warning(job, tmp_path):
+    options = {"deny_list:layer_type": "relu, LSTM", "advanced_options:log_file_name": tmp_path / "log.txt"}
+    job.open(options, provider=COMPILE)
+    assert "has the operator 'relu'\n" in (tmp_path / "log.txt").read_text()

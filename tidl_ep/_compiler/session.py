@@ -179,6 +179,10 @@ class Session:
                 log.warn(
                     f"{option}:layer_name: ONNX Runtime has merged or removed {_some(merged)}; ORT_DISABLE_ALL keeps it"
                 )
+        # A list may well be shared by models, so a type that only this one lacks is no mistake.
+        types = {node.op_type for node in self._nodes}
+        if unknown := [op for op in self._options.deny_list_layer_type if op not in types and not onnx.defs.has(op)]:
+            log.warn(f"deny_list:layer_type: neither ONNX nor the model has the operator {_some(unknown)}")
 
     def _finish(self, log: Log) -> None:
         """If this fails, the next run tries again. If only the writing failed, the work is not repeated."""
