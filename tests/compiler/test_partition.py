@@ -124,3 +124,12 @@ def test_a_chain_of_five_thousand_nodes(g):
         x = g.op("Sin" if position % 10 == 9 else "Relu", g.op("MatMul", x, weights))
     groups, _ = place(g.model(x), NO_SINE)
     assert [len(group) for group in groups] == [19] * 250
+
+
+@pytest.mark.parametrize("op_type", ["Einsum", "Conv", "Shape", "Relu", "Loop"])
+def test_a_custom_operator_is_not_taken_for_the_standard_one_of_its_name(op_type, g):
+    model = g.model(g.op(op_type, g.input([1, 2, 4, 4]), "x0", domain="example"))
+    model.graph.output[0].type.CopyFrom(model.graph.input[0].type)
+    graph = read_graph(model)
+    assert list(partition(graph).multiply_accumulates.values()) == [0]
+    assert not graph.outputs[0].from_shapes and not graph.outputs[0].exact

@@ -10,7 +10,7 @@ HEAVY_OPERATORS = frozenset(
 
 
 def is_heavy(node: Node) -> bool:
-    return node.op_type in HEAVY_OPERATORS and not node.is_folded
+    return node.known_type in HEAVY_OPERATORS and not node.is_folded
 
 
 def multiply_accumulates(node: Node) -> int:

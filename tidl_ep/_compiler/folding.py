@@ -33,7 +33,7 @@ def fold(node: Node, proto: onnx.NodeProto) -> None:
 
 def evaluate(node: Node, proto: onnx.NodeProto, arguments: Sequence[np.ndarray | None]) -> list[np.ndarray]:
     """The node's results for those inputs, or none if it must be left for run time."""
-    if node.domain not in ("", "com.microsoft") or node.op_type.startswith(_UNPREDICTABLE):
+    if not node.known_type or node.op_type.startswith(_UNPREDICTABLE):
         return []
     if node.op_type == "Constant":
         return [np.asarray(value, _CONSTANT_TYPES.get(key)) for key, value in node.attributes.items()]

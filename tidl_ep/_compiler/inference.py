@@ -58,7 +58,7 @@ class Inference:
             elif not node.domain:
                 self._refine_shapes(node)
                 self._follow_contents(node, proto)
-        if node.op_type == "Loop":
+        if node.known_type == "Loop":
             self._keep_carried_ranks(node)
         for value in node.writes:
             if value.name in self._declared:

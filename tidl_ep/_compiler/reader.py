@@ -154,11 +154,12 @@ def _rank_of_input(node: onnx.NodeProto, ranks: dict[str, int]) -> int | None:
 
 
 def _mark_origins(node: Node) -> None:
-    is_random = node.op_type.startswith("Random") or node.op_type in ("Bernoulli", "Multinomial")
-    from_shapes = node.op_type in ("Shape", "Size") or (not is_random and all(v.from_shapes for v in node.reads))
-    sources = node.reads[:1] if node.op_type == "CastLike" else node.reads
-    keeps_exact = node.op_type in _KEEP_EXACT and all(value.exact for value in sources)
-    branches = node.op_type == "If" and not all(value.from_shapes for value in node.reads[:1])
+    op = node.known_type
+    is_random = op.startswith("Random") or op in ("Bernoulli", "Multinomial")
+    from_shapes = op in ("Shape", "Size") or (not is_random and all(v.from_shapes for v in node.reads))
+    sources = node.reads[:1] if op == "CastLike" else node.reads
+    keeps_exact = op in _KEEP_EXACT and all(value.exact for value in sources)
+    branches = op == "If" and not all(value.from_shapes for value in node.reads[:1])
     for value in node.writes:
         value.after_branch = branches or any(source.after_branch for source in node.reads)
         value.from_shapes = from_shapes or value.constant is not None

@@ -77,6 +77,11 @@ class Node:
         return [value for value in self.outputs if value]
 
     @property
+    def known_type(self) -> str:
+        """Empty for a custom operator, whose name says nothing of what it does."""
+        return self.op_type if self.domain in ("", "com.microsoft") else ""
+
+    @property
     def is_folded(self) -> bool:
         """Whether its results are known while compiling, so that nothing is left to compute."""
         return all(value.constant is not None for value in self.writes)

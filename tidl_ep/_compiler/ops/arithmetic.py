@@ -78,7 +78,7 @@ def prelu(builder: Builder, node: Node) -> None:
 def where(builder: Builder, node: Node) -> None:
     """The mask is constant, or computed in the engine from exact values. Floats, or integers that come from shapes."""
     mask, *choices = node.reads
-    if mask.producer and mask.producer.op_type == "IsNaN" and mask.producer.input() is choices[1]:
+    if mask.producer and mask.producer.known_type == "IsNaN" and mask.producer.input() is choices[1]:
         write_function(builder, node, choices, lambda fill, x: step("select", step("equal", x, x), x, fill))
         return
     if node.output().dtype != FLOAT and node.output().from_shapes:

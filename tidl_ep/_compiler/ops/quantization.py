@@ -76,7 +76,8 @@ def _zero_point(node: Node) -> np.ndarray:
 
 
 def _undoes(second: Node, first: Node) -> bool:
-    if (first.op_type, second.op_type) != ("QuantizeLinear", "DequantizeLinear") or first.input().dtype != FLOAT:
+    pair = first.known_type, second.known_type
+    if pair != ("QuantizeLinear", "DequantizeLinear") or first.input().dtype != FLOAT:
         return False
     if any(value.constant is None for node in (first, second) for value in node.reads[1:]):
         return False

@@ -91,7 +91,7 @@ def is_nan(builder: Builder, node: Node) -> None:
     x, layout = node.input(), builder.layout_of(node.input())
     require_float(x)
     tensor = builder.read(x, layout)
-    if x.producer and x.producer.op_type == "Softmax":
+    if x.producer and x.producer.known_type == "Softmax":
         tensor.exact = True  # fixed point has no NaN
     else:
         require_exact(builder, x)
