@@ -100,6 +100,28 @@ def test_open_sizes(tidl):
     np.testing.assert_array_equal(changed, np.load("y.npz")["file:0/1"][0].argmax(0) == 1)
 
 
+def test_no_result_replaces_a_file_that_the_command_reads(tidl):
+    g = GraphBuilder()
+    onnx.save(g.model(g.conv(g.input([1, 3, 8, 8]), 3, 16)), "m.onnx", save_as_external_data=True, location="m.data")
+    Path("frames").mkdir()
+    np.savez("frames/x.npz", **g.feeds())
+    tidl("compile m.onnx --data frames -o art")
+    for command in ("run m.onnx art --data frames -o", "compare m.onnx art --data frames --html"):
+        for path in ("m.data", "art/onnxrtMetaData.txt", "frames/x.npz"):
+            assert "is an input of this command" in tidl(f"{command} {path}", status=1)
+    for _ in range(2):
+        tidl("compare m.onnx art --data frames --html frames/report.html")
+
+
+def test_an_output_that_is_no_tensor_is_named(tidl):
+    g = GraphBuilder()
+    onnx.save(g.model(g.op("SplitToSequence", g.conv(g.input([1, 3, 8, 8]), 3, 4), name="parts")), "m.onnx")
+    Image.new("RGB", (8, 8), "red").save("a.png")
+    tidl("compile m.onnx --data a.png -o art")
+    for flags in ("--top 1", "--overlay masks", "-o y.npz"):
+        assert "'parts:0' is not a tensor of numbers" in tidl(f"run m.onnx art --data a.png {flags}", status=1)
+
+
 def test_names_stay_text_on_the_terminal(tidl):
     g, model = hostile_names()
     onnx.save(model, "m.onnx")

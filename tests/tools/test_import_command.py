@@ -70,6 +70,14 @@ def test_float_imports_offload_nothing_and_still_run(config, tidl):
     assert np.fromfile("out/config.txt_stats_tool_out.bin", "<f4").sum() == pytest.approx(2)
 
 
+def test_a_failed_import_leaves_the_earlier_one_working(config, tidl):
+    command = tidl("import config.txt --json")["run_command"].removeprefix("tidl-ep")
+    assert "ghost" in tidl("import config.txt --inMean 1 2 3 --params16bitNamesList ghost", status=1)
+    tidl(command)
+    statistics = np.fromfile("out/config.txt_stats_tool_out.bin", "<f4")
+    np.testing.assert_array_equal(np.load("out/outputs.npz")["prob"].ravel(), statistics)
+
+
 def test_inputs_are_never_overwritten(config, tidl):
     g = GraphBuilder()
     onnx.save(g.model(g.conv(g.input([1, 3, 12, 12]), 3, 2)), "net.prepared.onnx")

@@ -157,6 +157,10 @@ def static_shape(target: Input) -> tuple[int, ...]:
     return shape
 
 
+def holds_frames(path: Path) -> bool:
+    return path.suffix.lower() in _ARRAY_SUFFIXES or is_image(path)
+
+
 def _limit_size(target: Input, sizes: Iterable[int | None]) -> None:
     if math.prod(filter(None, sizes)) * max(target.dtype.itemsize, 4) >= 1 << 30:
         raise Error(f"{target} is too large: a frame must be under 1 GB in float")
@@ -168,7 +172,7 @@ def _usable_files(folder: Path) -> list[Path]:
 
     files = sorted((path for path in folder.rglob("*") if path.is_file()), key=natural)
     hidden = {path for path in files if any(part.startswith(".") for part in path.relative_to(folder).parts)}
-    usable = [p for p in files if p not in hidden and (p.suffix.lower() in _ARRAY_SUFFIXES or is_image(p))]
+    usable = [p for p in files if p not in hidden and holds_frames(p)]
     if stray := sorted(path.name for path in set(files).difference(usable)):
         names = ", ".join(stray[:3]) + (f" and {len(stray) - 3} more" if len(stray) > 3 else "")
         log.warning("skipped in %s, as neither images nor arrays: %s", folder, names)

@@ -16,7 +16,7 @@ from .._files import Error
 from .._importers.frames import spread
 from .._importers.images import Preprocessing
 from . import benchmark, comparison, flags, importing, inspection, placement, terminal, views, workflow
-from .output_files import refuse_overwriting, write_npz
+from .output_files import files_read, numbers_in, refuse_overwriting, write_npz
 from .postprocess import Classes, top_classes, write_overlays
 from .report import write_report
 from .sessions import Runtime
@@ -99,7 +99,7 @@ def check(
     as_json: flags.Json = False,
 ) -> None:
     """Say where each node would run, and why. It needs no data."""
-    refuse_overwriting(html, [model])
+    refuse_overwriting(html, files_read(model))
     result = placement.check(model, options=flags.pairs("--option", option), runtime=Runtime(1, custom_ops or ()))
     _show(result, views.of_placement(result), as_json)
     if html:
@@ -162,7 +162,7 @@ def run(
     """Run a compiled model."""
     if not (output or top or overlay):
         raise Error("say what to do with the results: -o FILE.npz, --top K or --overlay DIR")
-    refuse_overwriting(output, [model, *_required(data)])
+    refuse_overwriting(output, files_read(model, artifacts, _required(data)))
     inputs = workflow.inputs_of(model)
     chosen = spread(workflow.frames_for(model, _required(data), images), frames)
     runtime = Runtime(threads, custom_ops or ())
@@ -170,7 +170,7 @@ def run(
     kept, overlays = [], []
     classes: list[Classes] = []
     for index, (frame, outputs) in enumerate(zip(chosen, results, strict=True)):
-        first = next(iter(outputs.values()))
+        first = numbers_in(outputs, next(iter(outputs)))
         kept += [outputs] if output else []
         classes += top_classes(frame, first, top) if top else []
         overlays += write_overlays(frame, first, inputs[0], images, overlay / str(index)) if overlay else []
@@ -200,7 +200,7 @@ def compare(
     as_json: flags.Json = False,
 ) -> None:
     """Find where fixed point loses accuracy, and the options that win it back."""
-    refuse_overwriting(html, [model, *_required(data)])
+    refuse_overwriting(html, files_read(model, artifacts, _required(data)))
     result = comparison.compare(
         model,
         artifacts,
@@ -244,7 +244,7 @@ def inspect(
     as_json: flags.Json = False,
 ) -> None:
     """List the compiled layers, their number formats, their memory and the options used."""
-    refuse_overwriting(html, [*artifacts.glob("*.bin"), *artifacts.glob("*.txt")])
+    refuse_overwriting(html, files_read(artifacts=artifacts))
     result = inspection.inspect(artifacts, shapes=flags.shapes(shape))
     _show(result, views.of_inspection(result), as_json)
     if html:

@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from .._files import Error, write_file
 from .._importers.config import Config, read_config
 from .._importers.inputs import model_inputs
 from .._importers.prepare import Prepared, prepare
-from .output_files import refuse_overwriting
+from .output_files import files_read, numbers_in, refuse_overwriting
 from .placement import Placement
 from .postprocess import Classes, top_classes, write_boxes, write_overlays
 from .sessions import FilePath, Runtime, canonical_options, offloaded_session
@@ -56,15 +57,16 @@ def import_config(
     }
     if network.resolve() == job.parameters_file.resolve():
         raise job.file.error("outputParamsFile", "it names the same file as outputNetFile")
+    sources = job.file.path, *files_read(job.model), job.weights, job.data
     for path in (model, statistics, *copies):
-        refuse_overwriting(path, (job.file.path, job.model, job.weights, job.data))
+        refuse_overwriting(path, sources)
 
     prepared = prepare(job)
-    frames = prepared.frames
-    for frame in frames:  # a damaged image must not cost the results of an earlier import
-        frame.load()
-    write_file(model, prepared.model.SerializeToString())
-    placement = compile_frames(model, frames, folder, options, runtime).placement
+    frames, content = prepared.frames, prepared.model.SerializeToString()
+    with tempfile.TemporaryDirectory() as scratch:  # an earlier import's model stays as long as its artifacts do
+        write_file(draft := Path(scratch, model.name), content)
+        placement = compile_frames(draft, frames, folder, options, runtime).placement
+    write_file(model, content)
     if placement.subgraphs == 0:
         log.warning("nothing is offloaded, so %s and %s are not written", network, job.parameters_file)
         copies = {}
@@ -73,7 +75,8 @@ def import_config(
     for path, source in copies.items():
         write_file(path, source.read_bytes())
 
-    results = [list(outputs.values()) for outputs in run_frames(model, folder, frames, {}, runtime)]
+    runs = run_frames(model, folder, frames, {}, runtime)
+    results = [[numbers_in(outputs, name) for name in outputs] for outputs in runs]
     write_file(statistics, b"".join(np.asarray(array, "<f4").tobytes() for outputs in results for array in outputs))
     classes, pictures = _post_process(job, prepared, results)
     traces = network.parent / "trace" if job.trace_level else None

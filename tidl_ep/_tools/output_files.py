@@ -2,12 +2,26 @@
 
 import io
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from .._compiler.model_files import ModelFiles
 from .._files import Error, write_file
+from .._importers.frames import holds_frames
+
+
+def files_read(model: Path | None = None, artifacts: Path | None = None, data: Iterable[Path] = ()) -> Iterator[Path]:
+    """Also those that the command line does not name: external weights, and what the folders hold."""
+    if model:
+        yield model
+        yield from (model.parent / name for name in ModelFiles.read(model).external_data)
+    if artifacts:
+        yield from (*artifacts.glob("*.bin"), *artifacts.glob("*.txt"))
+    for source in data:
+        yield from (path for path in source.rglob("*") if path.is_file() and holds_frames(path))
+        yield source
 
 
 def refuse_overwriting(path: Path | None, inputs: Iterable[Path | None]) -> None:
@@ -19,13 +33,18 @@ def refuse_overwriting(path: Path | None, inputs: Iterable[Path | None]) -> None
         raise Error(f"{path} is an input of this command; name another file to write")
 
 
+def numbers_in(outputs: Mapping[str, np.ndarray], name: str) -> np.ndarray:
+    """A model may also return text, sequences and maps."""
+    if not isinstance(array := outputs[name], np.ndarray) or array.dtype == object:
+        raise Error(f"the output '{name}' is not a tensor of numbers; read it from a script")
+    return array
+
+
 def write_npz(path: Path, frames: Sequence[Mapping[str, np.ndarray]]) -> dict[str, tuple[int, ...]]:
     """An array for each output, whose first axis counts frames; or `name/frame` where shapes vary."""
     arrays = {}
     for name in frames[0]:
-        results = [outputs[name] for outputs in frames]
-        if not isinstance(results[0], np.ndarray) or results[0].dtype == object:
-            raise Error(f"the output '{name}' is not a tensor of numbers, so an .npz file cannot hold it")
+        results = [numbers_in(outputs, name) for outputs in frames]
         if len({result.shape for result in results}) == 1:
             arrays[name] = np.stack(results)
         else:
