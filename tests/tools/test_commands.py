@@ -80,6 +80,7 @@ def test_inspect_counts_work_and_memory(classifier, tidl):
 
 def test_bench_times_both_providers_and_every_layer(classifier, tidl):
     result = tidl("bench m.onnx art --runs 3 --json")
+    assert (result["threads"], tidl("bench m.onnx art --runs 1 --threads 2 --json")["threads"]) == (1, 2)
     assert [x["tensor"] for x in result["layers"]] == [x["tensor"] for x in tidl("inspect art --json")["layers"]]
     assert all(0 < result[side]["least_ms"] <= result[side]["median_ms"] for side in ("offloaded", "cpu_provider"))
     assert "times the CPU provider's speed" in tidl("bench m.onnx art --runs 1")
@@ -176,3 +177,24 @@ def test_the_pictures_in_the_artifacts_are_well_formed_and_name_everything(tidl)
 def test_an_error_is_one_line(line, message, classifier, tidl):
     (error,) = tidl(line, status=1).splitlines()
     assert error.startswith("error: ") and message in error
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: tidl_ep.Preprocessing(mean=[np.nan]), "mean must be finite"),
+        (lambda: tidl_ep.Preprocessing(scale="1/255"), "scale must be finite numbers"),
+        (lambda: tidl_ep.Preprocessing(resize_to=256), "a width and a height"),
+        (lambda: tidl_ep.Runtime(threads=-1), "threads must be 0 to"),
+        (lambda: tidl_ep.Runtime(custom_op_libraries="ops.so"), "a list of paths"),
+        (lambda: tidl_ep.run("m.onnx", "art", [Image.new("RGB", (32, 32))]), "an object of the type Image"),
+    ],
+)
+def test_python_arguments_are_checked_as_flags_are(call, message, classifier):
+    with pytest.raises(tidl_ep.Error, match=message):
+        call()
+
+
+def test_a_mean_and_a_scale_may_be_arrays():
+    given = tidl_ep.Preprocessing(np.array([1, 2, 3]).reshape(3, 1, 1), [1])
+    assert given == tidl_ep.Preprocessing((1.0, 2.0, 3.0))

@@ -47,6 +47,8 @@ def find_frames(data: Data, inputs: Sequence[Input], rule: Preprocessing) -> lis
         if isinstance(source, np.ndarray | Mapping):
             frames += _array_frames(f"array {number}", source, inputs)
             continue
+        if not isinstance(source, str | os.PathLike):
+            raise Error(f"the data holds an object of the type {type(source).__name__}; give paths or NumPy arrays")
         if not Path(source).exists():
             raise Error(f"there is no file or folder {source}")
         for path in _usable_files(Path(source)) if Path(source).is_dir() else [Path(source)]:

@@ -38,6 +38,16 @@ class Preprocessing:
     resize_to: Size | None = None
     size: Size | None = None
 
+    def __post_init__(self) -> None:
+        for name in ("mean", "scale"):
+            numbers = np.ravel(getattr(self, name))
+            if numbers.dtype.kind not in "iuf" or not np.isfinite(numbers).all():
+                raise Error(f"the {name} must be finite numbers, but is {getattr(self, name)!r}")
+            object.__setattr__(self, name, tuple(numbers.tolist()))  # so that lists and arrays compare as tuples do
+        for name, size in (("resize_to", self.resize_to), ("size", self.size)):
+            if size is not None and np.shape(size) != (2,):
+                raise Error(f"{name} must be a width and a height, but is {size!r}")
+
 
 def is_image(path: Path) -> bool:
     try:
@@ -84,8 +94,8 @@ def image_tensor(paths: Sequence[Path], target: Input, rule: Preprocessing) -> n
     if rule.bgr and channels >= 3:
         pixels = pixels[..., [2, 1, 0, 3][:channels]]
     for name, numbers in (("mean", rule.mean), ("scale", rule.scale)):
-        if np.size(numbers) not in (1, channels):
-            raise Error(f"the {name} has {np.size(numbers)} numbers, but {target} has {channels} channels")
+        if len(numbers) not in (1, channels):
+            raise Error(f"the {name} has {len(numbers)} numbers, but {target} has {channels} channels")
     values = (pixels - np.asarray(rule.mean, np.float32)) * np.asarray(rule.scale, np.float32)
     if target.dtype.kind in "iu" and not np.array_equal(values, values.astype(np.int64).astype(target.dtype)):
         raise Error(f"{target} cannot hold the pixels after this mean and scale; does the model apply them itself?")

@@ -109,7 +109,7 @@ def check(
 
 
 @app.command()
-@flags.with_image_flags
+@flags.with_groups
 def compile(
     model: flags.Model,
     data: flags.Data = None,
@@ -122,8 +122,7 @@ def compile(
         int | None, Option(min=1, metavar="N", help="The most frames to calibrate on.", show_default="20")
     ] = None,
     images: Preprocessing = Preprocessing(),
-    threads: flags.Threads = 0,
-    custom_ops: flags.CustomOps = None,
+    runtime: Runtime = Runtime(),
     as_json: flags.Json = False,
 ) -> None:
     """Calibrate, quantize and write the artifacts."""
@@ -134,13 +133,13 @@ def compile(
         options=({} if bits is None else {"tensor_bits": bits}) | flags.pairs("--option", option),
         frames=frames,
         images=images,
-        runtime=Runtime(threads, custom_ops or ()),
+        runtime=runtime,
     )
     _show(result, views.of_compilation(result), as_json)
 
 
 @app.command()
-@flags.with_image_flags
+@flags.with_groups
 def run(
     model: flags.Model,
     artifacts: flags.Artifacts,
@@ -155,8 +154,7 @@ def run(
         int | None, Option(min=1, metavar="N", help="The most frames to run.", show_default="all")
     ] = None,
     images: Preprocessing = Preprocessing(),
-    threads: flags.Threads = 0,
-    custom_ops: flags.CustomOps = None,
+    runtime: Runtime = Runtime(),
     as_json: flags.Json = False,
 ) -> None:
     """Run a compiled model."""
@@ -165,7 +163,6 @@ def run(
     refuse_overwriting(output, files_read(model, artifacts, _required(data)))
     inputs = workflow.inputs_of(model)
     chosen = spread(workflow.frames_for(model, _required(data), images), frames)
-    runtime = Runtime(threads, custom_ops or ())
     results = workflow.run_frames(model, artifacts, chosen, flags.pairs("--option", option), runtime)
     kept, overlays = [], []
     classes: list[Classes] = []
@@ -175,15 +172,13 @@ def run(
         classes += top_classes(frame, first, top) if top else []
         overlays += write_overlays(frame, first, inputs[0], images, overlay / str(index)) if overlay else []
     arrays = write_npz(output, kept) if output else {}
-    view = views.of_run(classes, output, arrays, overlays)
     names = [frame.name for frame in chosen]
-    _show(
-        {"frames": names, "output": output, "arrays": arrays, "classes": classes, "overlays": overlays}, view, as_json
-    )
+    result = {"frames": names, "output": output, "arrays": arrays, "classes": classes, "overlays": overlays}
+    _show(result, views.of_run(classes, output, arrays, overlays), as_json)
 
 
 @app.command()
-@flags.with_image_flags
+@flags.with_groups
 def compare(
     model: flags.Model,
     artifacts: flags.Artifacts,
@@ -194,8 +189,7 @@ def compare(
     no_advice: Annotated[bool, Option("--no-advice", help="Compile no trials of remedies.")] = False,
     frames: Annotated[int, Option(min=1, metavar="N", help="The most frames to compare.")] = comparison.DEFAULT_FRAMES,
     images: Preprocessing = Preprocessing(),
-    threads: flags.Threads = 0,
-    custom_ops: flags.CustomOps = None,
+    runtime: Runtime = Runtime(),
     html: flags.Html = None,
     as_json: flags.Json = False,
 ) -> None:
@@ -209,7 +203,7 @@ def compare(
         target_db=target_db,
         advise=not no_advice,
         images=images,
-        runtime=Runtime(threads, custom_ops or ()),
+        runtime=runtime,
     )
     _show(result, views.of_comparison(result), as_json)
     if html:
@@ -217,19 +211,17 @@ def compare(
 
 
 @app.command()
-@flags.with_image_flags
+@flags.with_groups
 def bench(
     model: flags.Model,
     artifacts: flags.Artifacts,
     data: flags.Data = None,
     runs: Annotated[int, Option(min=1, metavar="N", help="Timed runs of each provider.")] = benchmark.DEFAULT_RUNS,
     images: Preprocessing = Preprocessing(),
-    threads: flags.Threads = 1,
-    custom_ops: flags.CustomOps = None,
+    runtime: Runtime = Runtime(threads=1),
     as_json: flags.Json = False,
 ) -> None:
     """Time the model beside the CPU provider, and each layer. Without --data, the input is random."""
-    runtime = Runtime(threads, custom_ops or ())
     result = benchmark.bench(model, artifacts, data or None, runs=runs, images=images, runtime=runtime)
     _show(result, views.of_benchmark(result), as_json)
 
@@ -252,13 +244,13 @@ def inspect(
 
 
 @app.command("import", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@flags.with_groups
 def import_config(
     context: typer.Context,
     config: Annotated[Path, Argument(metavar="CONFIG", help="An import configuration, as for TI's tool.")],
-    threads: flags.Threads = 0,
-    custom_ops: flags.CustomOps = None,
+    runtime: Runtime = Runtime(),
     as_json: flags.Json = False,
 ) -> None:
     """Carry out one of TI's import configurations. A --key value after CONFIG overrides the file's."""
-    result = importing.import_config(config, flags.overrides(context.args), runtime=Runtime(threads, custom_ops or ()))
+    result = importing.import_config(config, flags.overrides(context.args), runtime=runtime)
     _show(result, views.of_import(result), as_json)

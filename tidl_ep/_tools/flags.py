@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 from .._files import Error
 from .._importers.images import Preprocessing, Size
+from .sessions import MAX_THREADS, Runtime
 
 
 class ResizeRule(StrEnum):
@@ -28,7 +29,7 @@ Data = Annotated[
     Option("--data", metavar="PATH", help="A folder, a list of images, an image, or an .npy or .npz file. Repeatable."),
 ]
 Options = Annotated[list[str] | None, Option("--option", metavar="KEY=VALUE", help="A provider option. Repeatable.")]
-Threads = Annotated[int, Option(min=0, max=1024, metavar="N", help="0 is one for each core.")]
+Threads = Annotated[int, Option(min=0, max=MAX_THREADS, metavar="N", help="0 is one for each core.")]
 CustomOps = Annotated[
     list[Path] | None, Option("--custom-ops", metavar="LIBRARY", help="A library of custom operators. Repeatable.")
 ]
@@ -52,15 +53,25 @@ def _preprocessing(
     return Preprocessing(_numbers("--mean", mean), _numbers("--scale", scale), bgr, resize.value, *sizes)
 
 
-def with_image_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the flags of `_preprocessing` in place of the command's parameter `images`."""
-    image_flags = signature(_preprocessing).parameters
-    parameters = [*(p for p in signature(command).parameters.values() if p.name != "images"), *image_flags.values()]
+def _runtime(threads: Threads = 0, custom_ops: CustomOps = None) -> Runtime:
+    return Runtime(threads, custom_ops or ())
+
+
+_GROUPS: dict[str, Callable[..., object]] = {"images": _preprocessing, "runtime": _runtime}
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer, in place of the command's parameters `images` and `runtime`, the flags that they are made from."""
+    own = signature(command).parameters
+    groups = {name: dict(signature(make).parameters) for name, make in _GROUPS.items() if name in own}
+    groups["runtime"]["threads"] = groups["runtime"]["threads"].replace(default=own["runtime"].default.threads)
+    parameters = [flag for name in own for flag in groups.get(name, {name: own[name]}).values()]
 
     @wraps(command)
     def expanded(**arguments: Any) -> None:
-        images = _preprocessing(**{name: arguments.pop(name) for name in image_flags})
-        command(**arguments, images=images)
+        for name, group in groups.items():
+            arguments[name] = _GROUPS[name](**{flag: arguments.pop(flag) for flag in group})
+        command(**arguments)
 
     vars(expanded)["__signature__"] = Signature(parameters)
     expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -19,6 +19,7 @@ from .._files import Error
 from .._importers.frames import Feed
 from .._plugin import EXECUTION_PROVIDER
 
+MAX_THREADS = 1024
 _CPU = "CPUExecutionProvider"
 
 FilePath = str | os.PathLike[str]
@@ -31,6 +32,12 @@ class Runtime:
 
     threads: int = 0
     custom_op_libraries: Sequence[FilePath] = ()
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.threads <= MAX_THREADS:
+            raise Error(f"threads must be 0 to {MAX_THREADS}, but is {self.threads}")
+        if isinstance(self.custom_op_libraries, str | os.PathLike):
+            raise Error("custom_op_libraries takes a list of paths, not one path")
 
 
 @contextmanager
