@@ -13,17 +13,8 @@ if _typing.TYPE_CHECKING:
 __version__ = _bridge.VERSION
 _TOOLS = (
     *("check", "compile", "run", "compare", "bench", "inspect", "import_config", "write_report"),
-    *(
-        "Preprocessing",
-        "Runtime",
-        "Error",
-        "Placement",
-        "Compilation",
-        "Comparison",
-        "Benchmark",
-        "Inspection",
-        "Import",
-    ),
+    *("Preprocessing", "Runtime", "Error"),
+    *("Placement", "Compilation", "Comparison", "Benchmark", "Inspection", "Import"),
 )
 
 

@@ -18,11 +18,8 @@ def test_a_comment_in_a_legacy_code_page_ends_with_its_line(line_end, tmp_path):
 
 
 def test_a_write_that_fails_leaves_no_half_for_the_next_compilation(tmp_path):
-    y = Tensor("y", (1, 4))
-    graph, form = (
-        Graph(layers=[Layer("conv", "y", [], [y])]),
-        Quantization(np.dtype("u1"), np.ones(1), np.zeros(1, int)),
-    )
+    y, form = Tensor("y", (1, 4)), Quantization(np.dtype(np.uint8), np.ones(1), np.zeros(1, int))
+    graph = Graph(layers=[Layer("conv", "y", [], [y])])
     file, limits = RangeFile(tmp_path / "ranges.prototxt"), resource.getrlimit(resource.RLIMIT_FSIZE)
     with pytest.raises(ValueError, match="too large"):
         resource.setrlimit(resource.RLIMIT_FSIZE, (20, limits[1]))

@@ -9,6 +9,7 @@ from onnx import helper, numpy_helper
 
 from .._engine import Error
 from .engine import Executable
+from .folding import literal_session
 from .ir import FLOAT, Graph
 from .lowering import lower
 from .source import Group, Value
@@ -124,9 +125,4 @@ def _float_session(group: Group, model: onnx.ModelProto) -> ort.InferenceSession
     part.graph.input.extend(map(declare, group.inputs))
     part.graph.output.extend(map(declare, group.outputs))
     part.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())
-
-    settings = ort.SessionOptions()
-    # Its fused kernels depart from the model, above all for QDQ; and threads would not survive a fork.
-    settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    settings.intra_op_num_threads, settings.log_severity_level, settings.enable_cpu_mem_arena = 1, 4, False
-    return ort.InferenceSession(part.SerializeToString(), settings, providers=["CPUExecutionProvider"])
+    return literal_session(part)

@@ -43,15 +43,19 @@ def evaluate(node: Node, proto: onnx.NodeProto, arguments: Sequence[np.ndarray |
     model = helper.make_model(
         graph, opset_imports=[helper.make_opsetid(node.domain, node.opset)], ir_version=_IR_VERSION
     )
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level, options.enable_cpu_mem_arena = 1, 4, False
     try:
-        session = ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0)
-        results = session.run(None, {})
+        results = literal_session(model).run(None, {})
     except Exception:  # ONNX Runtime's errors have no common base; it will report this one when it runs the node
         return []
     return results if all(isinstance(result, np.ndarray) for result in results) else []
+
+
+def literal_session(model: onnx.ModelProto) -> ort.InferenceSession:
+    """Runs the model as written. Fused kernels depart from it, above all for QDQ; threads would not survive a fork."""
+    settings = ort.SessionOptions()
+    settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    settings.intra_op_num_threads, settings.log_severity_level, settings.enable_cpu_mem_arena = 1, 4, False
+    return ort.InferenceSession(model.SerializeToString(), settings, ["CPUExecutionProvider"], enable_fallback=0)
 
 
 def _is_too_large(node: Node) -> bool:

@@ -32,11 +32,9 @@ def top_classes(frame: Frame, output: np.ndarray, count: int) -> list[Classes]:
     if sum(size > 1 for size in rows.shape[1:]) != 1:
         raise Error(f"an output of shape {list(output.shape)} is not one score for each class")
     rows = rows.reshape(len(rows), -1).astype(np.float64)
-    subjects = [(str(picture.paths[0]), picture.label) for picture in frame.pictures] or [(frame.name, None)] * len(
-        rows
-    )
+    subjects = [(str(picture.paths[0]), picture.label) for picture in frame.pictures]
     results = []
-    for (name, label), scores in zip(subjects, rows, strict=False):
+    for (name, label), scores in zip(subjects or [(frame.name, None)] * len(rows), rows, strict=False):
         best = np.argsort(-scores, kind="stable")[:count]
         results.append(Classes(name, best.tolist(), np.nan_to_num(scores[best]).tolist(), label))
     return results

@@ -104,9 +104,8 @@ def _verdict(result: Comparison) -> list[str | Command]:
         if any(output.other_shape for output in result.outputs):
             return [f"Outputs reach {target} where their shapes are those of float; judge the rest by the layers."]
         return [f"Every output reaches {target}."]
-    noisiest = ", ".join(
-        f"'{x.tensor}' ({_db(x.own_db)} dB)" for x in sorted(result.layers, key=lambda x: x.own_db)[:3]
-    )
+    ranked = sorted(result.layers, key=lambda x: x.own_db)[:3]
+    noisiest = ", ".join(f"'{x.tensor}' ({x.own_db:.1f} dB)" for x in ranked if x.own_db < EXACT_DB) or "none"
     nodes = next(layer.nodes for layer in result.layers if layer.tensor == result.loss_starts)
     lines: list[str | Command] = [
         f"An output is below {target}. The loss starts at '{result.loss_starts}' ({', '.join(nodes) or 'an input'}).",

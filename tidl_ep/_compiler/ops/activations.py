@@ -127,20 +127,19 @@ def jumping(builder: Builder, node: Node) -> None:
 @lowers("Clip")
 def clip(builder: Builder, node: Node) -> None:
     """Floats, or integers that come from shapes. The bounds may be variable."""
-    x, bounds = node.input(), {"max": node.optional(1), "min": node.optional(2)}
-    given = {op: bound for op, bound in bounds.items() if bound}
+    x, bounds = node.input(), {"min": node.optional(1), "max": node.optional(2)}
+    given = {name: bound for name, bound in bounds.items() if bound}
     if x.dtype != FLOAT and node.output().from_shapes:
         result = builder.read(x)
-        for op, bound in given.items():
-            result = integer_op(builder, op, result, builder.read(bound))
+        for name, bound in given.items():
+            result = integer_op(builder, "max" if name == "min" else "min", result, builder.read(bound))
         builder.write(node.output(), result)
         return
     require(all(bound.shape in ((), (1,)) for bound in given.values()), "its bounds are not single numbers")
 
     def clamp(operand: Term, *limits: Term) -> Step:
-        found = dict(zip(given, limits, strict=True))
-        low = found.get("max", node.attributes.get("min", -np.inf))
-        return step("clamp", operand, low, found.get("min", node.attributes.get("max", np.inf)))
+        found = node.attributes | dict(zip(given, limits, strict=True))
+        return step("clamp", operand, found.get("min", -np.inf), found.get("max", np.inf))
 
     write_function(builder, node, [x, *given.values()], clamp)
 

@@ -124,10 +124,8 @@ def _contract(builder: Builder, a: Value, of_a: str, b: Value, of_b: str, wanted
         return reshape(builder, tensor, [0] * len(batch) + sizes, [*range(len(batch)), -1, -1])
 
     if b.constant is not None and not batch:
-        order, width = (
-            list(map(of_b.index, columns + summed)),
-            math.prod(b.constant.shape[of_b.index(c)] for c in columns),
-        )
+        order = list(map(of_b.index, columns + summed))
+        width = math.prod(b.constant.shape[axis] for axis in order[: len(columns)])
         weights = Weights.of(b).map(lambda array: array.transpose(order).reshape(width, 1, 1, -1))
         product = conv(builder, merged(left, len(rows)), weights)
     else:

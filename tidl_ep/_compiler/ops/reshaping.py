@@ -178,10 +178,8 @@ def _shuffled_channels(builder: Builder, tensor: Tensor, order: list[int], shape
     if whole.channels != prod(parts) or len(whole.shape) != len(shape):
         return None
     # The number of elements stays, so one size may be left open.
-    if [ours for ours, theirs in zip(shape, axes_of(builder, whole), strict=True) if ours != theirs] not in (
-        [],
-        [None],
-    ):
+    changed = [ours for ours, theirs in zip(shape, axes_of(builder, whole), strict=True) if ours != theirs]
+    if changed not in ([], [None]):
         return None
     indices = np.arange(prod(parts)).reshape(parts).transpose([axis - first for axis in order[first:]])
     return gather(builder, whole, indices.ravel().tolist(), -1)

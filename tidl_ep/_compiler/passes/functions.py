@@ -30,7 +30,7 @@ def shorten_function(editor: Editor, layer: Layer) -> list[Layer] | None:
         return [copy_of(shorter, layer)]
     if shorter is RESULT:
         return [replace(layer, function=None)]
-    if _size(shorter) < _size(layer.function) or _rank(shorter) < _rank(layer.function):
+    if _size(shorter) < _size(layer.function) or _slow_steps(shorter) < _slow_steps(layer.function):
         return [replace(layer, function=shorter)]
     return None
 
@@ -101,6 +101,6 @@ def _size(function: Step) -> int:
     return sum(isinstance(item, Step) for item in function.walk())
 
 
-def _rank(function: Step) -> int:
-    """Among functions of one length, prefers multiplying to dividing, and clamp to min and max."""
+def _slow_steps(function: Step) -> int:
+    """Decides among functions of one length: multiplying beats dividing, and clamp beats min and max."""
     return sum(isinstance(item, Step) and item.op in ("div", "min", "max") for item in function.walk())
