@@ -1,7 +1,8 @@
 """Time models on tidl-ep beside its peers, interleaved, through each one's Python call.
 
 Frames come from a .npz file beside each model (model.npz for model.onnx) that holds, for each input, its frames
-stacked along a new first axis. Without one they are random. Run nothing else meanwhile.
+stacked along a new first axis. Without one they are random. --snr measures on other frames, which it reads in the same
+form from model.test.npz. Run nothing else meanwhile.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -19,7 +21,9 @@ os.environ.setdefault("NNCF_CI", "1")  # turns its telemetry off
 import numpy as np
 import onnxruntime as ort
 import report
-from engines import ENGINES, Frame, Runner
+from engines import ENGINES, PEERS, Frame, Runner
+
+from tidl_ep._tools.noise import Noise
 
 ROUNDS, ROUND_SECONDS, SETTLE_SECONDS = 7, 0.15, 0.1
 
@@ -35,13 +39,32 @@ print(1e3 * (opened - start), int(pathlib.Path("/proc/self/status").read_text().
 """
 
 
-def load_frames(model: Path, free_size: int) -> list[Frame]:
-    if (path := model.with_suffix(".npz")).exists():
-        stacks = dict(np.load(path))
-        return [dict(zip(stacks, arrays, strict=True)) for arrays in zip(*stacks.values(), strict=True)]
-    rng, inputs = np.random.default_rng(0), ort.InferenceSession(model).get_inputs()
+def stored_frames(path: Path) -> list[Frame]:
+    stacks = dict(np.load(path))
+    return [dict(zip(stacks, arrays, strict=True)) for arrays in zip(*stacks.values(), strict=True)]
+
+
+def calibration_frames(model: Path, free_size: int) -> list[Frame]:
+    path = model.with_suffix(".npz")
+    return stored_frames(path) if path.exists() else random_frames(model, free_size, seed=0)
+
+
+def unseen_frames(model: Path, calibration: list[Frame], free_size: int) -> list[Frame]:
+    if not (path := model.with_suffix(".test.npz")).exists():
+        if model.with_suffix(".npz").exists():
+            sys.exit(f"{model}: --snr needs frames that calibration does not see; give them in {path}")
+        return random_frames(model, free_size, seed=1)
+    frames = stored_frames(path)
+    for index, frame in enumerate(frames):
+        if any(all(np.array_equal(array, frame.get(name)) for name, array in seen.items()) for seen in calibration):
+            sys.exit(f"{path}: frame {index} is also a calibration frame; leave it out")
+    return frames
+
+
+def random_frames(model: Path, free_size: int, seed: int) -> list[Frame]:
+    rng, inputs = np.random.default_rng(seed), ort.InferenceSession(model).get_inputs()
     if others := [value.name for value in inputs if value.type != "tensor(float)"]:
-        sys.exit(f"{model}: the inputs {others} are not float; give frames in {path}")
+        sys.exit(f"{model}: the inputs {others} are not float; give frames in {model.with_suffix('.npz')}")
 
     def shape(declared: list[int | str | None]) -> list[int]:
         return [size if isinstance(size, int) else free_size if axis else 1 for axis, size in enumerate(declared)]
@@ -63,6 +86,19 @@ def median_times(runners: dict[str, Runner], frame: Frame) -> dict[str, float]:
     return {name: 1e3 * float(np.median(seconds)) for name, seconds in times.items()}
 
 
+def worst_decibels(run: Runner, reference: Runner, frames: list[Frame]) -> float:
+    """Of the worst real-valued output, each summed over all frames. NaN if there is none, or if shapes differ."""
+    noises: defaultdict[int, Noise] = defaultdict(Noise)
+    for frame in frames:
+        results = run(frame)
+        for position, expected in enumerate(reference(frame)):
+            if isinstance(expected, np.ndarray) and expected.dtype.kind == "f":
+                if results[position].shape != expected.shape:
+                    return np.nan
+                noises[position].add(expected, results[position])
+    return min((noise.db for noise in noises.values()), default=np.nan)
+
+
 def footprint(engine: str, model: Path, folder: Path) -> dict[str, float]:
     command = [sys.executable, "-c", FOOTPRINT, engine, model.resolve(), folder.resolve()]
     outputs = [subprocess.check_output(command, cwd=Path(__file__).parent, text=True) for _ in range(3)]
@@ -75,7 +111,8 @@ def latency_name(threads: int) -> str:
 
 
 def measure(model: Path, work: Path, arguments: argparse.Namespace) -> dict[str, dict[str, float]]:
-    frames = load_frames(model, arguments.free_size)
+    frames = calibration_frames(model, arguments.free_size)
+    unseen = unseen_frames(model, frames, arguments.free_size) if arguments.snr else []
     figures: dict[str, dict[str, float]] = {name: {} for name in arguments.engines}
     for name in figures:
         if not (done := work / name / "prepared").exists():
@@ -86,6 +123,10 @@ def measure(model: Path, work: Path, arguments: argparse.Namespace) -> dict[str,
         runners = {name: ENGINES[name].open(model, work / name, threads) for name in figures}
         for name, milliseconds in median_times(runners, frames[0]).items():
             figures[name][latency_name(threads)] = milliseconds
+    if arguments.snr:
+        reference = ENGINES["ort-float"].open(model, work, 1)
+        for name in figures:
+            figures[name]["dB"] = worst_decibels(ENGINES[name].open(model, work / name, 1), reference, unseen)
     if arguments.footprint:
         np.savez(work / "frame.npz", **frames[0])
         for name in figures:
@@ -97,12 +138,17 @@ def main() -> None:
     parser = argparse.ArgumentParser("benchmark", description=__doc__)
     parser.add_argument("models", nargs="+", type=Path)
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
-    parser.add_argument("--threads", nargs="*", type=int, default=[1, 2])
+    parser.add_argument("--threads", nargs="*", type=int, default=[1, 2], help="with no number, nothing is timed")
     parser.add_argument("--free-size", type=int, default=224, help="the size of random frames where the model has none")
     parser.add_argument("--footprint", action="store_true", help="also measure opening a session, and peak memory")
+    parser.add_argument("--snr", action="store_true", help="also measure the worst output's signal to noise")
     parser.add_argument("--keep", type=Path, help="keep the compiled models in this folder, and reuse those it has")
     parser.add_argument("--chart", type=Path, help="draw the speed-ups into this image file")
     arguments = parser.parse_args()
+    if len({model.stem for model in arguments.models}) < len(arguments.models):
+        parser.error("the models' file names must differ, since they name the rows and the compiled models")
+    if arguments.chart and not (arguments.threads and "tidl" in arguments.engines and {*PEERS} & {*arguments.engines}):
+        parser.error("--chart needs times of tidl and of a peer")
     logging.disable(logging.WARNING)
     figures: report.Figures = {}
     with tempfile.TemporaryDirectory() as scratch:

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime as ort
 
 Frame = dict[str, np.ndarray]
-Runner = Callable[[Frame], object]
+Runner = Callable[[Frame], Any]  # its result is indexed by the outputs' positions
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from statistics import geometric_mean
 
 from engines import PEERS
 
+from tidl_ep._tools.noise import EXACT_DB
+
 Figures = dict[str, dict[str, dict[str, float]]]
 
 
@@ -16,9 +18,13 @@ def speed_ups(figures: Figures, measure: str) -> dict[str, float]:
     }
 
 
+def _cell(figure: float, measure: str) -> str:
+    return "exact" if measure == "dB" and figure >= EXACT_DB else f"{figure:.1f}"
+
+
 def table(figures: Figures, measure: str) -> str:
     engines = list(next(iter(figures.values())))
-    rows = {model: [f"{found[engine][measure]:.1f}" for engine in engines] for model, found in figures.items()}
+    rows = {model: [_cell(found[engine][measure], measure) for engine in engines] for model, found in figures.items()}
     if "thread" in measure and "tidl" in engines and set(engines) & set(PEERS):
         ratios = speed_ups(figures, measure)
         rows = {model: [*cells, f"{ratios[model]:.2f}"] for model, cells in rows.items()}
