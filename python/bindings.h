@@ -1,5 +1,5 @@
-// The module tidl_ep._engine. Each file adds its own names with: const bool added = add_bindings([](py::module_& m)
-// {});
+// The module tidl_ep._engine. Each file adds its own names with:
+//   const bool added = add_bindings([](py::module_& module) { ... });
 #pragma once
 
 #include <pybind11/pybind11.h>

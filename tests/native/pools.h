@@ -2,9 +2,8 @@
 #pragma once
 
 #include <thread>
-#include <vector>
 
-#include "runtime/thread_pool.h"
+#include "../../python/fresh_threads.h"
 
 namespace tidl::test {
 
@@ -21,17 +20,12 @@ class SerialPool final : public ThreadPool {
 };
 
 // Runs each task on a new thread, so they arrive at odd times and none is the caller.
-class ThreadedPool final : public ThreadPool {
+class ThreadedPool final : public FreshThreads {
  public:
-  explicit ThreadedPool(size_t threads) : threads_(threads) {}
-  size_t max_threads() const override { return threads_; }
+  using FreshThreads::FreshThreads;
   void parallel_for(size_t count, Task task, void* closure) override {
-    std::vector<std::jthread> threads;
-    for (size_t index = 0; index < count; ++index) threads.emplace_back(task, closure, index);
+    std::thread([&] { FreshThreads::parallel_for(count, task, closure); }).join();
   }
-
- private:
-  size_t threads_;
 };
 
 }  // namespace tidl::test
