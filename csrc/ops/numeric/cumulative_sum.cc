@@ -4,32 +4,19 @@
 namespace tidl {
 namespace {
 
-class CumulativeSum : public FloatLayer {
+class CumulativeSum : public LineTransform {
  public:
   explicit CumulativeSum(const LayerSource& source)
-      : FloatLayer(source, 1, 1),
-        axes_(source.attributes),
+      : LineTransform(source),
         exclusive_(source.attributes.integer("exclusive", 0, 1)),
         reverse_(source.attributes.integer("reverse", 0, 1)) {}
 
  private:
-  Shape result_shape(Operands inputs) const override { return inputs[0].shape; }
-
   Job prepare_result(Operands inputs, const Shape& result, const Sink& sink) const override {
-    const Lines lines(result, axes_);
-    const Source source(input_, 0, inputs[0]);
-    ScratchLayout layout = sink.scratch();
-    const auto values = layout.add<float>(lines.tile_floats());
-    const auto run = [=, this](const Run& run) {
-      lines.for_each_tile(run, [&](const Tile& tile, std::byte* scratch) {
-        source.load(run, lines.patch(tile), values.at(scratch));
-        for (int64_t line = 0; line < tile.count; ++line) {
-          scan(values.at(scratch) + lines.start(line, lines.length()), lines.length(), lines.step(tile));
-        }
-        sink.finish(run, lines.patch(tile), values.at(scratch), scratch);
-      });
-    };
-    return {.run = run, .thread_scratch = layout.bytes()};
+    return job_for(inputs[0], Lines(result, axes_), sink, sink.scratch(), [this](const LineBlock& block, std::byte*) {
+      const int64_t apart = block.side_by_side ? 1 : block.length, step = block.side_by_side ? block.count : 1;
+      for (int64_t line = 0; line < block.count; ++line) scan(block.values + line * apart, block.length, step);
+    });
   }
 
   void scan(float* line, int64_t length, int64_t step) const {
@@ -42,7 +29,6 @@ class CumulativeSum : public FloatLayer {
     }
   }
 
-  AxisRange axes_;
   bool exclusive_, reverse_;
 };
 

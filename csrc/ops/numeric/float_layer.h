@@ -34,6 +34,9 @@ class Source {
   int64_t channels_, pitch_;
 };
 
+// kernels/conv.h has a Sink too, which the linker must not take for this one.
+inline namespace numeric {
+
 // Where a prepared layer hands its result.
 class Sink {
  public:
@@ -49,6 +52,8 @@ class Sink {
   std::shared_ptr<const Finisher> finisher_;
   int64_t channels_;
 };
+
+}  // namespace numeric
 
 class FloatLayer : public Layer {
  public:

@@ -56,4 +56,30 @@ class Lines {
   int64_t outer_, length_, inner_, tile_lines_, tiles_;
 };
 
+// A layer that changes each line where it lies, so that its result has the shape of its one input.
+class LineTransform : public FloatLayer {
+ protected:
+  explicit LineTransform(const LayerSource& source) : FloatLayer(source, 1, 1), axes_(source.attributes) {}
+
+  Shape result_shape(Operands inputs) const override { return inputs[0].shape; }
+
+  // Calls transform(block, scratch) on each loaded tile. `layout` is the sink's, with the layer's own parts added.
+  template <class Transform>
+  Job job_for(const Operand& input, const Lines& lines, const Sink& sink, ScratchLayout layout,
+              const Transform& transform) const {
+    const Source source(input_, 0, input);
+    const auto values = layout.add<float>(lines.tile_floats());
+    const auto run = [=](const Run& run) {
+      lines.for_each_tile(run, [&](const Tile& tile, std::byte* scratch) {
+        source.load(run, lines.patch(tile), values.at(scratch));
+        transform(lines.block(tile, values.at(scratch)), scratch);
+        sink.finish(run, lines.patch(tile), values.at(scratch), scratch);
+      });
+    };
+    return {.run = run, .thread_scratch = layout.bytes()};
+  }
+
+  const AxisRange axes_;
+};
+
 }  // namespace tidl

@@ -7,11 +7,10 @@
 namespace tidl {
 namespace {
 
-class Normalize : public FloatLayer {
+class Normalize : public LineTransform {
  public:
   explicit Normalize(const LayerSource& source)
-      : FloatLayer(source, 1, 1),
-        axes_(source.attributes),
+      : LineTransform(source),
         centre_(source.attributes.integer("centre", 0, 1)),
         epsilon_(source.attributes.real("epsilon")),
         group_(source.attributes.has("group") ? source.attributes.integer("group", 1, kMaxElements) : 1) {}
@@ -25,25 +24,18 @@ class Normalize : public FloatLayer {
 
   Job prepare_result(Operands inputs, const Shape& result, const Sink& sink) const override {
     const Lines lines(result, axes_, group_);
-    const Source source(input_, 0, inputs[0]);
     ScratchLayout layout = sink.scratch();
-    const auto values = layout.add<float>(lines.tile_floats()), statistics = layout.add<float>(lines.tile_lines());
-    const auto run = [=, this](const Run& run) {
-      lines.for_each_tile(run, [&](const Tile& tile, std::byte* scratch) {
-        const LineBlock block = lines.block(tile, values.at(scratch));
-        float* statistic = statistics.at(scratch);
-        source.load(run, lines.patch(tile), block.values);
-        if (centre_) {
-          average(Fold::sum, block, statistic);
-          kernels_.row.shift_and_scale(block, statistic, nullptr);
-        }
-        average(Fold::sum_of_squares, block, statistic);
-        for (int64_t line = 0; line < tile.count; ++line) statistic[line] = 1 / std::sqrt(statistic[line] + epsilon_);
-        kernels_.row.shift_and_scale(block, nullptr, statistic);
-        sink.finish(run, lines.patch(tile), block.values, scratch);
-      });
-    };
-    return {.run = run, .thread_scratch = layout.bytes()};
+    const auto statistics = layout.add<float>(lines.tile_lines());
+    return job_for(inputs[0], lines, sink, layout, [=, this](const LineBlock& block, std::byte* scratch) {
+      float* statistic = statistics.at(scratch);
+      if (centre_) {
+        average(Fold::sum, block, statistic);
+        kernels_.row.shift_and_scale(block, statistic, nullptr);
+      }
+      average(Fold::sum_of_squares, block, statistic);
+      for (int64_t line = 0; line < block.count; ++line) statistic[line] = 1 / std::sqrt(statistic[line] + epsilon_);
+      kernels_.row.shift_and_scale(block, nullptr, statistic);
+    });
   }
 
   // Gives each line the average over its group of lines.
@@ -56,7 +48,6 @@ class Normalize : public FloatLayer {
     }
   }
 
-  AxisRange axes_;
   bool centre_;
   float epsilon_;
   int64_t group_;  // How many neighbouring channels share their statistics.

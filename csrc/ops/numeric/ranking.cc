@@ -74,7 +74,8 @@ class TopK : public Layer {
         axes_(source.attributes),
         largest_(source.attributes.integer("largest", 0, 1)) {
     require(store_.own_inputs() == 2, "wrong number of inputs");
-    require_indices(*source.inputs[1]), require_indices(*source.outputs[1]);
+    require_indices(*source.inputs[1]);
+    require_indices(*source.outputs[1]);
   }
 
   bool needs_value(size_t input) const override { return input == 1; }

@@ -14,10 +14,11 @@ constexpr int64_t kSequences = 6;
 
 class Activation {
  public:
-  Activation(const MathKernels& math, int choice) {
-    const std::string_view name = choice == 0 ? "sigmoid" : choice == 1 ? "tanh" : "relu";
+  Activation(const LayerSource& source, const std::string& attribute) {
+    source.attributes.choice(attribute, {"sigmoid", "tanh", "relu"});
+    const MathKernels& math = source.kernels.math;
     for (const StepKernel& step : std::span(math.steps, math.step_count)) {
-      if (step.name == name) step_ = &step;
+      if (step.name == source.attributes.text(attribute)) step_ = &step;
     }
   }
 
@@ -28,7 +29,7 @@ class Activation {
   }
 
  private:
-  const StepKernel* step_ = nullptr;
+  const StepKernel* step_ = nullptr;  // None for relu.
 };
 
 class Recurrent : public Layer {
@@ -39,14 +40,15 @@ class Recurrent : public Layer {
         cell_(static_cast<Cell>(source.attributes.choice("cell", {"rnn", "gru", "gru_reset_last", "lstm"}))),
         reverse_(source.attributes.integer("reverse", 0, 1)),
         weights_(source.attributes.array("weights")),
-        gate_(activation(source, "gate")),
-        candidate_(activation(source, "candidate")),
-        output_(activation(source, "output")),
+        gate_(source, "gate"),
+        candidate_(source, "candidate"),
+        output_(source, "output"),
         states_(cell_ == kLstm ? 2 : 1) {
     source.require_counts(1, 1 + states_, 1 + states_);
     for (const auto& tensors : {source.inputs, source.outputs}) {
-      for (const TensorDef* tensor : tensors)
+      for (const TensorDef* tensor : tensors) {
         require(tensor->format == Format{}, "'", tensor->name, "' must be float32");
+      }
     }
     const int64_t gates = cell_ == kLstm ? 4 : cell_ == kRnn ? 1 : 3;
     require(
@@ -105,10 +107,6 @@ class Recurrent : public Layer {
     float *hidden, *memory, *gates, *spare;
   };
 
-  static Activation activation(const LayerSource& source, const std::string& name) {
-    return {source.kernels.math, source.attributes.choice(name, {"sigmoid", "tanh", "relu"})};
-  }
-
   // Adds to `sums` the product of `state` with the weights of `count` gates from `gate` on.
   void add_product(int64_t rows, const float* state, int64_t gate, int64_t count, float* sums, int64_t pitch) const {
     const float* weights = reinterpret_cast<const float*>(weights_.data.get()) + gate * hidden_;
@@ -126,8 +124,9 @@ class Recurrent : public Layer {
     for (int64_t row = 0; row < s.rows; ++row) {
       const float *reset = s.gates + row * width_ + hidden_, *hidden = s.hidden + row * hidden_;
       gate_(s.gates + row * width_, 2 * hidden_);
-      for (int64_t i = 0; i < hidden_; ++i)
+      for (int64_t i = 0; i < hidden_; ++i) {
         s.spare[row * hidden_ + i] = cell_ == kGru ? reset[i] * hidden[i] : bias_[i];
+      }
     }
     if (cell_ == kGru) {
       add_product(s.rows, s.spare, 2, 1, s.gates + 2 * hidden_, width_);
@@ -137,8 +136,9 @@ class Recurrent : public Layer {
     for (int64_t row = 0; row < s.rows; ++row) {
       float *update = s.gates + row * width_, *reset = update + hidden_, *candidate = reset + hidden_;
       float* hidden = s.hidden + row * hidden_;
-      for (int64_t i = 0; cell_ == kGruResetLast && i < hidden_; ++i)
+      for (int64_t i = 0; cell_ == kGruResetLast && i < hidden_; ++i) {
         candidate[i] += reset[i] * s.spare[row * hidden_ + i];
+      }
       candidate_(candidate, hidden_);
       for (int64_t i = 0; i < hidden_; ++i) hidden[i] = (1 - update[i]) * candidate[i] + update[i] * hidden[i];
     }

@@ -24,8 +24,9 @@ class Reduce : public FloatLayer {
       if (input_.format().type == DType::u8) return sum_codes(kernels_.row.add_columns_u8, inputs[0], lines, sink);
       if (input_.format().type == DType::i16) return sum_codes(kernels_.row.add_columns_i16, inputs[0], lines, sink);
     }
-    if (fold_ == Fold::sum && lines.inner() > 1 && lines.tile_floats() > 2 * kPieceFloats)
+    if (fold_ == Fold::sum && lines.inner() > 1 && lines.tile_floats() > 2 * kPieceFloats) {
       return sum_rows(inputs[0], sink);
+    }
     const Source source(input_, 0, inputs[0]);
     ScratchLayout layout = sink.scratch();
     const auto values = layout.add<float>(lines.tile_floats()), results = layout.add<float>(lines.tile_lines());

@@ -73,8 +73,10 @@ AxisTaps Resampling::taps(const ResizedAxis& axis) const {
       continue;
     }
     float x = coordinate(axis, output);
-    if (coordinates_ == kCrop && !(0 <= x && x <= static_cast<float>(axis.input - 1)))
-      result.outside.push_back(output), x = 0;
+    if (coordinates_ == kCrop && !(0 <= x && x <= static_cast<float>(axis.input - 1))) {
+      result.outside.push_back(output);
+      x = 0;
+    }
     x = x >= -1 ? std::min(x, static_cast<float>(kMaxElements)) : -1;
     if (!filters) {
       add(nearest(x, axis.scale), 1);

@@ -7,36 +7,25 @@ namespace {
 
 constexpr int64_t kShortLine = 100;
 
-class Softmax : public FloatLayer {
+class Softmax : public LineTransform {
  public:
-  explicit Softmax(const LayerSource& source) : FloatLayer(source, 1, 1), axes_(source.attributes) {}
+  explicit Softmax(const LayerSource& source) : LineTransform(source) {}
 
  private:
-  Shape result_shape(Operands inputs) const override { return inputs[0].shape; }
-
   Job prepare_result(Operands inputs, const Shape& result, const Sink& sink) const override {
     const Lines lines(result, axes_);
-    const Source source(input_, 0, inputs[0]);
     ScratchLayout layout = sink.scratch();
-    const auto values = layout.add<float>(lines.tile_floats()), statistics = layout.add<float>(lines.tile_lines());
+    const auto statistics = layout.add<float>(lines.tile_lines());
     // Short lines fill the vectors only if they lie side by side.
     const bool transposes = lines.inner() == 1 && lines.length() < kShortLine;
     const auto columns = layout.add<float>(transposes * lines.tile_floats());
-    const auto run = [=, this](const Run& run) {
-      lines.for_each_tile(run, [&](const Tile& tile, std::byte* scratch) {
-        source.load(run, lines.patch(tile), values.at(scratch));
-        if (transposes) {
-          const Matrix rows{values.at(scratch), tile.count, lines.length(), lines.length(), 1};
-          const Matrix turned = rows.transposed().copy(kernels_, columns.at(scratch), tile.count);
-          apply({turned.values, tile.count, lines.length(), true}, statistics.at(scratch));
-          turned.transposed().copy(kernels_, rows.values, lines.length());
-        } else {
-          apply(lines.block(tile, values.at(scratch)), statistics.at(scratch));
-        }
-        sink.finish(run, lines.patch(tile), values.at(scratch), scratch);
-      });
-    };
-    return {.run = run, .thread_scratch = layout.bytes()};
+    return job_for(inputs[0], lines, sink, layout, [=, this](const LineBlock& block, std::byte* scratch) {
+      if (!transposes) return apply(block, statistics.at(scratch));
+      const Matrix rows{block.values, block.count, block.length, block.length, 1};
+      const Matrix turned = rows.transposed().copy(kernels_, columns.at(scratch), block.count);
+      apply({turned.values, block.count, block.length, true}, statistics.at(scratch));
+      turned.transposed().copy(kernels_, block.values, block.length);
+    });
   }
 
   void apply(const LineBlock& block, float* statistics) const {
@@ -48,8 +37,6 @@ class Softmax : public FloatLayer {
     row.invert(statistics, block.count);
     row.shift_and_scale(block, nullptr, statistics);
   }
-
-  AxisRange axes_;
 };
 
 const bool registered = register_layer<Softmax>("softmax", Formats::any);
