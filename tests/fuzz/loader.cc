@@ -64,10 +64,12 @@ std::vector<Bytes> run(const StoredGraph& stored, const Kernels& kernels, bool t
   }
 
   const auto plan = network.plan(inputs);
-  for (const PlannedTensor& tensor : plan->tensors)
+  for (const PlannedTensor& tensor : plan->tensors) {
     require(element_count(tensor.shape) <= kMaxTensorElements, "too large");
-  for (const PlannedLayer& layer : plan->layers)
+  }
+  for (const PlannedLayer& layer : plan->layers) {
     require(layer.job.multiply_accumulates <= kMaxMultiplyAccumulates, "too slow");
+  }
   std::vector<Bytes> results;
   std::vector<void*> outputs;
   for (const int32_t index : graph.outputs) outputs.push_back(results.emplace_back(plan->tensors[index].bytes).data());

@@ -30,8 +30,9 @@ class Pad : public Mover {
     const auto pads = values_of(inputs[1]);
     require(!shape.empty() && pads.size() == 2 * shape.size(), "it needs two pads for each axis");
     require(mode_ != Mode::constant || inputs[2].count() == 1, "its value must be one number");
-    for (const int64_t pad : pads)
+    for (const int64_t pad : pads) {
       require(-kMaxElements <= pad && pad <= kMaxElements, "the pad ", pad, " is too large");
+    }
     for (size_t i = 0; i < shape.size(); ++i) {
       const int64_t front = pads[i], back = pads[shape.size() + i], kept = kept_of(shape[i], front, back);
       shape[i] += front + back;

@@ -141,7 +141,6 @@ class ScatterRuns : public Mover {
         reduction_(
             static_cast<Reduction>(source.attributes.choice("reduction", {"none", "add", "mul", "min", "max"}))) {
     require(source.inputs.size() == 3 && source.inputs[2]->format.type == type_, "it needs updates of its data's type");
-    require_unscaled(source);
   }
 
   bool needs_value(size_t) const override { return false; }

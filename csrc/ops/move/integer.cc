@@ -67,7 +67,6 @@ class Integer : public Layer {
     operation_ = std::ranges::find(kOperations, name, &Operation::name);
     require(operation_ != std::end(kOperations), "the attribute 'op' has the unknown value '", name, "'");
     source.require_counts(operation_->operands, operation_->operands, 1);
-    require_unscaled(source);
     for (const TensorDef* input : source.inputs) input_types_.push_back(input->format.type);
     output_type_ = source.outputs[0]->format.type;
     require(output_type_ != DType::f32 && std::ranges::count(input_types_, DType::f32) == 0, "it takes only integers");

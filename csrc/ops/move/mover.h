@@ -52,11 +52,4 @@ auto with_type(DType type, const Visit& visit) {
   return visit(float{});
 }
 
-// Refuses scales on the tensors of a layer that takes elements for what they are.
-inline void require_unscaled(const LayerSource& source) {
-  for (const auto* tensors : {&source.inputs, &source.outputs}) {
-    for (const TensorDef* tensor : *tensors) require(!tensor->format.quantized(), "'", tensor->name, "' has scales");
-  }
-}
-
 }  // namespace tidl

@@ -48,7 +48,6 @@ class Range : public Layer {
  public:
   explicit Range(const LayerSource& source) {
     source.require_counts(3, 3, 1);
-    require_unscaled(source);
     type_ = source.outputs[0]->format.type;
     for (const TensorDef* input : source.inputs) require(input->format.type == type_, "its types differ");
   }
@@ -108,7 +107,6 @@ class Cast : public Layer {
  public:
   explicit Cast(const LayerSource& source) {
     source.require_counts(1, 1, 1);
-    require_unscaled(source);
     from_ = source.inputs[0]->format.type;
     to_ = source.outputs[0]->format.type;
   }
