@@ -7,6 +7,12 @@
 #include <xmmintrin.h>
 #endif
 
+// A user's CXXFLAGS reach the build. Clang defines only the first two of these.
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
+    defined(__NO_SIGNED_ZEROS__)
+#error "tidl-ep's results depend on exact float arithmetic; remove -ffast-math, -Ofast and the like from CXXFLAGS"
+#endif
+
 namespace tidl {
 
 // Rounds to nearest, keeps subnormal numbers and traps nothing on this thread for as long as it lives. Hosts change
