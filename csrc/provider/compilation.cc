@@ -33,8 +33,11 @@ class CompilationProvider final : public Provider {
 
   // KeyboardInterrupt cannot pass through ONNX Runtime, so Python gets the signal again, to act on once it is back.
   // It would see an exception of ours first, so a run carries on to its end, where the signal is raised.
+  // It tries only once more, since Python also gives no answer if it cannot even report an error.
   void call_within_run(Tensors arguments, const bridge::Receiver& receive) {
-    while (!bridge::call(this, "run", arguments, log(), receive)) interrupted_ = true;
+    if (bridge::call(this, "run", arguments, log(), receive)) return;
+    interrupted_ = true;
+    require(bridge::call(this, "run", arguments, log(), receive), "compiling was interrupted");
   }
 
  private:
@@ -78,8 +81,8 @@ class CalibrationKernel final : public Kernel {
     for (size_t i = 0; i < ports_.input_names().size(); ++i) arguments.push_back(ports_.input(context, i));
     inputs_ready.set();
     provider_.call_within_run(arguments, [&](Tensors results) {
-      for (size_t i = 0; i < results.size(); ++i) {
-        if (!ports_.is_wanted(i)) continue;
+      require(results.size() == ports_.output_names().size(), "the compiler gave the wrong number of results");
+      for (const size_t i : ports_.wanted_outputs()) {
         void* output = ports_.output(context, i, results[i].shape);
         if (!results[i].bytes.empty()) std::memcpy(output, results[i].bytes.data(), results[i].bytes.size());
       }
@@ -99,8 +102,9 @@ void CompilationProvider::open(const HostGraph& graph) {
           kExecutionProvider);
   const std::string folder = artifacts_folder(graph), model = graph.model_path();
   std::vector<HostTensor> arguments = {from_text(folder), from_text(model), from_text(log().shows_notes() ? "1" : "")};
-  for (const auto& [key, value] : given_options())
+  for (const auto& [key, value] : given_options()) {
     arguments.insert(arguments.end(), {from_text(key), from_text(value)});
+  }
   call("open", arguments);
   opened_ = true;
 }

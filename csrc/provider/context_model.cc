@@ -4,8 +4,8 @@
 #include <climits>
 
 #include "base/error.h"
-#include "provider/files.h"
 #include "runtime/checksum.h"
+#include "runtime/file.h"
 #include "runtime/format.h"
 #include "runtime/text.h"
 
@@ -41,6 +41,12 @@ std::vector<Text> pointers_to(const std::vector<std::string>& names) {
   std::vector<Text> pointers;
   for (const std::string& name : names) pointers.push_back(name.c_str());
   return pointers;
+}
+
+std::vector<Aliases> names_of(const std::vector<const HostValue*>& values) {
+  std::vector<Aliases> names;
+  for (const HostValue* value : values) names.push_back({std::string(value ? value->name : "")});
+  return names;
 }
 
 std::string without_extension(const std::string& path) {
@@ -104,11 +110,7 @@ StoredSubgraph read_context_node(const HostNode& node, const std::string& model_
     require(hash_text(checksum_of(subgraph.network.bytes())) == attribute("notes", kString).bytes(), "'", subgraph.path,
             "' is damaged or belongs to another model; copy it again");
   }
-  for (const HostValue* value : node.inputs)
-    subgraph.boundary.inputs.push_back({std::string(value ? value->name : "")});
-  for (const HostValue* value : node.outputs) {
-    subgraph.boundary.outputs.push_back({std::string(value ? value->name : "")});
-  }
+  subgraph.boundary = {names_of(node.inputs), names_of(node.outputs)};
   return subgraph;
 } catch (const Error& error) {
   fail("cannot load the EPContext node '", node.name, "': ", error.what());
@@ -130,10 +132,8 @@ OrtNode* make_context_node(size_t subgraph, std::span<const std::byte> network, 
     attributes.add("notes", hash_text(checksum_of(network)));
   }
 
-  std::vector<std::string> output_names = ports.output_names();
-  for (size_t i = 0; i < output_names.size(); ++i) {
-    if (!ports.is_wanted(i)) output_names[i] = "tidl_" + name + "_unused_" + std::to_string(i);
-  }
+  std::vector<std::string> output_names;
+  for (const size_t i : ports.wanted_outputs()) output_names.push_back(ports.output_names()[i]);
   const std::vector<Text> inputs = pointers_to(ports.input_names()), outputs = pointers_to(output_names);
   std::vector<OrtOpAttr*> handles = attributes.release();
   // ONNX Runtime pairs it with the fused node by name.

@@ -70,7 +70,8 @@ class ExecutionProvider final : public Provider {
   std::unique_ptr<Kernel> make_kernel(size_t index, const Ports& ports, OrtNode** context_node) override {
     StoredSubgraph subgraph = std::move(artifacts_.subgraphs[index]);
     if (wants_context_model(settings())) {
-      *context_node = make_context_node(index, subgraph.network.bytes(), ports, model_path_, settings());
+      const Buffer network = without_unwanted_outputs(subgraph.network, ports);
+      *context_node = make_context_node(index, network.bytes(), ports, model_path_, settings());
     }
     return make_network_kernel(index, std::move(subgraph), ports, TraceSettings(options()), log());
   }

@@ -65,8 +65,9 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(const cha
                                                                        const OrtLogger*, OrtEpFactory** factories,
                                                                        size_t capacity, size_t* count) {
   return guarded([&] {
-    if (!connect(base))
+    if (!connect(base)) {
       fail("ONNX Runtime ", GetVersionString(), " is too old; use 1.24 or later, and from Python 1.25");
+    }
     static constexpr Kind kExecution{kExecutionProvider, make_execution_provider};
     static constexpr Kind kCompilation{kCompilationProvider, make_compilation_provider};
     // Shared by all registrations: ONNX Runtime takes several devices for one session only from the same factory.
@@ -77,8 +78,9 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(const cha
       factories[(*count)++] = reinterpret_cast<OrtEpFactory*>(&factory);
     };
     if (registration != std::string_view(kCompilationProvider)) add(execution);
-    if (registration == std::string_view(kCompilationProvider) || registration == kPackageRegistration)
+    if (registration == std::string_view(kCompilationProvider) || registration == kPackageRegistration) {
       add(compilation);
+    }
   });
 }
 

@@ -86,9 +86,12 @@ HostGraph::HostGraph(const OrtGraph* graph) : handle(graph) {
     }
     return marked;
   };
-  inputs = mark(Graph_GetNumInputs, Graph_GetInputs, &HostValue::is_input);
+  inputs = mark(Graph_GetNumInputs, Graph_GetInputs, &HostValue::can_be_fed);
   outputs = mark(Graph_GetNumOutputs, Graph_GetOutputs, &HostValue::is_output);
   initializers = mark(Graph_GetNumInitializers, Graph_GetInitializers, &HostValue::is_initializer);
+  if (Graph_GetOnnxIRVersion.get(graph) < kFirstIrWithUnlistedWeights) {
+    for (auto& [name, value] : values_) value.can_be_fed &= !value.is_initializer;
+  }
 
   const auto handles = list_of<OrtNode>(Graph_GetNumNodes, Graph_GetNodes, graph);
   nodes.resize(handles.size());

@@ -13,6 +13,9 @@
 
 namespace tidl {
 
+// Earlier versions of ONNX list every weight as an input, and let none be fed.
+constexpr int64_t kFirstIrWithUnlistedWeights = 4;
+
 // A tensor's elements, not owned.
 struct HostTensor {
   int type = 0;  // As ONNX numbers them.
@@ -35,7 +38,7 @@ struct HostValue {
   std::string_view name;
   const HostNode* producer = nullptr;
   std::vector<const HostNode*> consumers;
-  bool is_input = false;
+  bool can_be_fed = false;
   bool is_output = false;
   bool is_initializer = false;
 

@@ -31,16 +31,26 @@ class SessionPool final : public ThreadPool {
   const OrtKernelContext* context_;
 };
 
+// Outputs that the model no longer asks for become intermediate tensors, which have their place in the arena.
+GraphDef with_wanted_outputs(GraphDef graph, const Ports& ports) {
+  require(graph.inputs.size() == ports.input_names().size() && graph.outputs.size() == ports.output_names().size(),
+          "it has other inputs or outputs than its place in the model; compile again");
+  std::vector<int32_t> wanted;
+  for (const size_t output : ports.wanted_outputs()) wanted.push_back(graph.outputs[output]);
+  graph.outputs = std::move(wanted);
+  return graph;
+}
+
 class NetworkKernel final : public Kernel {
  public:
   NetworkKernel(size_t index, StoredGraph stored, const Kernels& kernels, const Ports& ports, TraceSettings trace,
                 const Log& log)
-      : index_(index), network_(std::move(stored.graph), kernels), ports_(ports) {
+      : index_(index), network_(with_wanted_outputs(std::move(stored.graph), ports), kernels), ports_(ports) {
     const GraphDef& graph = network_.graph();
-    require(graph.inputs.size() == ports.input_names().size() && graph.outputs.size() == ports.output_names().size(),
-            "it has other inputs or outputs than its place in the model; compile again");
     for (size_t i = 0; i < graph.inputs.size(); ++i) require_type(graph.inputs[i], ports.input_types()[i]);
-    for (size_t i = 0; i < graph.outputs.size(); ++i) require_type(graph.outputs[i], ports.output_types()[i]);
+    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+      require_type(graph.outputs[i], ports.output_types()[ports.wanted_outputs()[i]]);
+    }
     if (trace.level > 0) tracer_.emplace(index, graph, stored.metadata, std::move(trace), log);
   }
 
@@ -54,12 +64,9 @@ class NetworkKernel final : public Kernel {
     }
     const std::shared_ptr<const Plan> plan = network_.plan(inputs);
 
-    std::vector<Buffer> unwanted;
     outputs.clear();
     for (size_t i = 0; i < plan->output_shapes.size(); ++i) {
-      const Shape& shape = plan->output_shapes[i];
-      outputs.push_back(ports_.is_wanted(i) ? ports_.output(context, i, shape)
-                                            : unwanted.emplace_back(element_count(shape) * sizeof(int64_t)).data());
+      outputs.push_back(ports_.output(context, ports_.wanted_outputs()[i], plan->output_shapes[i]));
     }
     inputs_ready.set();
     SessionPool pool(context);
@@ -93,6 +100,13 @@ std::unique_ptr<Kernel> make_network_kernel(size_t index, StoredSubgraph subgrap
   } catch (const Error& error) {
     fail("cannot load '", subgraph.path, "': ", error.what());
   }
+}
+
+Buffer without_unwanted_outputs(const Buffer& network, const Ports& ports) {
+  if (ports.wanted_outputs().size() == ports.output_names().size()) return network;
+  StoredGraph stored = parse(network.bytes());
+  const std::string file = serialize(with_wanted_outputs(std::move(stored.graph), ports), stored.metadata);
+  return Buffer::copy_of(std::as_bytes(std::span(file)));
 }
 
 }  // namespace tidl

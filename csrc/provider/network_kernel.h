@@ -11,4 +11,7 @@ namespace tidl {
 std::unique_ptr<Kernel> make_network_kernel(size_t index, StoredSubgraph subgraph, const Ports& ports,
                                             TraceSettings trace, const Log& log);
 
+// The network's file with only the outputs that are wanted. ONNX Runtime refuses an EPContext node with others.
+Buffer without_unwanted_outputs(const Buffer& network, const Ports& ports);
+
 }  // namespace tidl

@@ -155,9 +155,8 @@ Message graph_message(const HostGraph& graph) {
 }  // namespace
 
 std::string export_model(const HostGraph& graph) {
-  constexpr int64_t kFirstWithConstantWeights = 4;
   Message model;
-  model.integer(kIrVersion, std::max(Graph_GetOnnxIRVersion.get(graph.handle), kFirstWithConstantWeights));
+  model.integer(kIrVersion, std::max(Graph_GetOnnxIRVersion.get(graph.handle), kFirstIrWithUnlistedWeights));
   std::vector<Text> domains(Graph_GetNumOperatorSets.get(graph.handle));
   std::vector<int64_t> versions(domains.size());
   Graph_GetOperatorSets(graph.handle, domains.data(), versions.data(), domains.size());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "base/error.h"
 #include "runtime/checksum.h"
@@ -34,9 +35,9 @@ Ports::Ports(const Region& region) {
     output_types_.push_back(value->type().element);
   }
   std::unordered_set<const HostValue*> seen(region.inputs.begin(), region.inputs.end());
-  for (const HostNode* node : region.nodes) {
+  for (const HostNode* node : region.computation) {
     for (const HostValue* value : node->reads) {
-      if (!value->is_input || !value->is_initializer || !seen.insert(value).second) continue;
+      if (!value->can_be_fed || !value->is_initializer || !seen.insert(value).second) continue;
       const HostTensor weight = value->initializer();
       const std::byte* stored = weight.bytes.size() >= kMinKeptBytes ? weight.bytes.data() : nullptr;
       weights_.push_back({std::string(value->name), checksum_of(weight.bytes), stored});
@@ -53,24 +54,30 @@ void Ports::connect(const OrtNode* fused_node) {
     const auto name = std::ranges::find_if(names, [&](const std::string& name) { return inputs.contains(name); });
     require(name != names.end(), "ONNX Runtime does not pass '", names[0], "' to its subgraph", kRemedy);
     input_names_.push_back(*name);
-    inputs_.push_back(inputs.at(*name));
+    input_positions_.push_back(inputs.at(*name));
   }
-  for (const std::string& name : output_names_) {
-    const auto found = outputs.extract(name);
-    outputs_.push_back(found ? std::optional(found.mapped()) : std::nullopt);
+  for (size_t index = 0; index < output_names_.size(); ++index) {
+    const auto found = outputs.extract(output_names_[index]);
+    output_positions_.push_back(found ? found.mapped() : SIZE_MAX);
+    if (found) wanted_outputs_.push_back(index);
   }
   if (!outputs.empty()) fail("no subgraph computes '", outputs.begin()->first, "'", kRemedy);
-  // Before IR version 4 a listed weight cannot be fed, and ONNX Runtime has dropped it.
-  std::erase_if(weights_, [&](const ListedWeight& weight) { return !inputs.contains(weight.name); });
-  for (ListedWeight& weight : weights_) weight.position = inputs.at(weight.name);
+  for (ListedWeight& weight : std::exchange(weights_, {})) {
+    if (const auto found = inputs.find(weight.name); found != inputs.end()) {
+      weights_.emplace_back(std::move(weight)).position = found->second;
+    } else {
+      unchecked_weights_.push_back(weight.name);
+    }
+  }
 }
 
 HostTensor Ports::input(OrtKernelContext* context, size_t index) const {
-  return HostTensor::of(KernelContext_GetInput.get(context, inputs_[index]));
+  return HostTensor::of(KernelContext_GetInput.get(context, input_positions_[index]));
 }
 
 void* Ports::output(OrtKernelContext* context, size_t index, std::span<const int64_t> shape) const {
-  return GetTensorMutableData.get(KernelContext_GetOutput.get(context, *outputs_[index], shape.data(), shape.size()));
+  const size_t position = output_positions_[index];
+  return GetTensorMutableData.get(KernelContext_GetOutput.get(context, position, shape.data(), shape.size()));
 }
 
 void Ports::check_weights(OrtKernelContext* context) const {

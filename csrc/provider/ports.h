@@ -1,7 +1,6 @@
 // Connects a network's inputs and outputs to those of the node that ONNX Runtime fused for it.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,12 +20,14 @@ class Ports {
   const std::vector<int>& output_types() const { return output_types_; }
 
   HostTensor input(OrtKernelContext* context, size_t index) const;
-  // False for an output that has become a second name of another, or that nothing reads any more.
-  bool is_wanted(size_t output) const { return outputs_[output].has_value(); }
+  // Without those that have become a second name of another, or that nothing reads any more.
+  const std::vector<size_t>& wanted_outputs() const { return wanted_outputs_; }
   void* output(OrtKernelContext* context, size_t index, std::span<const int64_t> shape) const;
 
   // Throws Error if the run feeds another value for a weight that the model also lists as an input.
   void check_weights(OrtKernelContext* context) const;
+  // Such weights that reach the subgraph only through nodes on the CPU, so that a run does not show them.
+  const std::vector<std::string>& unchecked_weights() const { return unchecked_weights_; }
 
  private:
   struct ListedWeight {
@@ -40,9 +41,10 @@ class Ports {
   std::vector<Aliases> input_aliases_;
   std::vector<std::string> input_names_, output_names_;
   std::vector<int> input_types_, output_types_;
-  std::vector<size_t> inputs_;
-  std::vector<std::optional<size_t>> outputs_;
+  std::vector<size_t> input_positions_, output_positions_;  // In the fused node.
+  std::vector<size_t> wanted_outputs_;
   std::vector<ListedWeight> weights_;
+  std::vector<std::string> unchecked_weights_;
 };
 
 }  // namespace tidl

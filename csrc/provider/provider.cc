@@ -176,6 +176,10 @@ OrtNodeComputeInfo* Provider::compile(const OrtGraph* nodes, const OrtNode* fuse
   const size_t index = subgraph_of_node_.at(Node_GetId.get(member));
   Subgraph& subgraph = subgraphs_[index];
   subgraph.ports.connect(fused_node);
+  if (const auto& names = subgraph.ports.unchecked_weights(); !names.empty()) {
+    log_.warn("subgraph " + std::to_string(index) + " will ignore values fed for '" + join(names, "', '") +
+              "', whose initializers it holds as constants; list no weights among the model's inputs");
+  }
   subgraph.kernel = make_kernel(index, subgraph.ports, context_node);
   return reinterpret_cast<OrtNodeComputeInfo*>(&subgraph.handle);
 }

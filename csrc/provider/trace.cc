@@ -6,8 +6,8 @@
 #include <cstring>
 #include <numeric>
 
-#include "provider/files.h"
 #include "runtime/buffer.h"
+#include "runtime/file.h"
 #include "runtime/key_values.h"
 
 namespace tidl {

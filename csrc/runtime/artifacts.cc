@@ -77,7 +77,7 @@ KeyValues read_manifest(const std::string& path) {
           "it was written by TI's own tools, whose artifacts only TI's runtime reads; compile the model again with "
           "tidl-ep");
   require(manifest.has("tidlEpFormat"), "it is damaged; ", kCopyOrCompile);
-  require(manifest.count("tidlEpFormat") <= kFolderFormat,
+  require(manifest.number("tidlEpFormat") <= kFolderFormat,
           "it has the format of a newer tidl-ep; upgrade tidl-ep, or compile again with this version");
   lines.pop_back();
   require(manifest.has("checksum") && manifest.text("checksum") == hash_of_lines(lines), "it is damaged; ",
@@ -128,7 +128,7 @@ Artifacts read_artifacts(const std::string& folder) {
   }
   const KeyValues manifest = naming_file(path, [&] { return read_manifest(path); });
   Artifacts artifacts{{}, manifest.text("modelHash"), manifest.list("externalData"), manifest.text("record")};
-  for (size_t index = 0; index < manifest.count("subgraphCount"); ++index) {
+  for (size_t index = 0; index < manifest.number("subgraphCount"); ++index) {
     artifacts.subgraphs.push_back(read_subgraph(folder, manifest, index));
   }
   return artifacts;
@@ -138,8 +138,9 @@ void move_into_folder(const std::string& folder, const std::string& source, cons
   const FolderLock lock(folder, LOCK_EX);
   for (const std::string& name : names) {
     const std::string from = source + "/" + name, to = folder + "/" + name;
-    if (std::rename(from.c_str(), to.c_str()) != 0)
+    if (std::rename(from.c_str(), to.c_str()) != 0) {
       fail("cannot write the artifact '", to, "': ", std::strerror(errno));
+    }
   }
 }
 

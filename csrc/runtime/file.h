@@ -24,4 +24,7 @@ class InputFile {
   size_t size_ = 0;
 };
 
+// Readers see the old file or the new one, whole. Missing folders are made.
+void replace_file(const std::string& path, std::span<const std::byte> bytes);
+
 }  // namespace tidl

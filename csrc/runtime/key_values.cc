@@ -46,6 +46,6 @@ std::vector<std::string> KeyValues::list(const std::string& key) const {
   return items;
 }
 
-size_t KeyValues::count(const std::string& key) const { return number_in<size_t>(encoded(key), 10); }
+size_t KeyValues::number(const std::string& key) const { return number_in<size_t>(encoded(key), 10); }
 
 }  // namespace tidl

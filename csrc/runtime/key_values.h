@@ -16,7 +16,7 @@ class KeyValues {
   // These throw Error if the key is missing or its value has another form.
   std::string text(const std::string& key) const;
   std::vector<std::string> list(const std::string& key) const;
-  size_t count(const std::string& key) const;
+  size_t number(const std::string& key) const;
 
  private:
   const std::string& encoded(const std::string& key) const;

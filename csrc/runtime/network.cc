@@ -1,5 +1,6 @@
 #include "runtime/network.h"
 
+#include <algorithm>
 #include <list>
 #include <mutex>
 
@@ -37,6 +38,21 @@ class WorkspacePool {
   std::list<Workspace> idle_;
 };
 
+// Whether an output lies on an input, as when a caller binds one buffer to both.
+bool overwrites_inputs(const GraphDef& graph, const Plan& plan, std::span<const Input> inputs,
+                       std::span<void* const> outputs) {
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const auto read = reinterpret_cast<uintptr_t>(inputs[input].data);
+    const auto read_end = read + plan.tensors[graph.inputs[input]].bytes;
+    for (size_t output = 0; output < outputs.size(); ++output) {
+      const auto written = reinterpret_cast<uintptr_t>(outputs[output]);
+      const auto written_end = written + plan.tensors[graph.outputs[output]].bytes;
+      if (std::max(read, written) < std::min(read_end, written_end)) return true;
+    }
+  }
+  return false;
+}
+
 template <class Action>
 auto reporting_memory(const char* activity, const Action& action) {
   try {
@@ -73,8 +89,19 @@ void Network::run(const Plan& plan, std::span<const Input> inputs, std::span<voi
                   Observer* observer) const {
   require(inputs.size() == graph().inputs.size() && outputs.size() == graph().outputs.size(),
           "wrong number of inputs or outputs");
-  reporting_memory(
-      "running", [&] { WorkspacePool::Loan(state_->workspaces, graph())->run(plan, inputs, outputs, pool, observer); });
+  reporting_memory("running", [&] {
+    std::vector<Buffer> copies;
+    std::vector<Input> copied_inputs;
+    if (overwrites_inputs(graph(), plan, inputs, outputs)) {
+      for (size_t index = 0; index < inputs.size(); ++index) {
+        const std::span bytes(static_cast<const std::byte*>(inputs[index].data),
+                              plan.tensors[graph().inputs[index]].bytes);
+        copied_inputs.push_back({inputs[index].shape, copies.emplace_back(Buffer::copy_of(bytes)).data()});
+      }
+      inputs = copied_inputs;
+    }
+    WorkspacePool::Loan(state_->workspaces, graph())->run(plan, inputs, outputs, pool, observer);
+  });
 }
 
 }  // namespace tidl

@@ -25,7 +25,8 @@ class Network {
   std::shared_ptr<const Plan> plan(std::span<const Input> inputs) const;
 
   // `inputs` are those that the plan was asked for, and `outputs` are dense buffers of its output shapes.
-  // Allocates nothing once it has run a plan this large with as many threads.
+  // Allocates nothing once it has run a plan this large with as many threads, unless an output overlaps an input: the
+  // inputs are then copied first.
   void run(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs, ThreadPool* pool = nullptr,
            Observer* observer = nullptr) const;
 
