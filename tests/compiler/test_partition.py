@@ -11,11 +11,6 @@ from tidl_ep._compiler.reader import read_graph
 NO_SINE = Rules(denied_types={"Sin"})
 
 
-@pytest.fixture
-def g():
-    return GraphBuilder()
-
-
 def place(model, rules=None):
     """The operators of each group, and the reason for each operator on the CPU."""
     placement = partition(read_graph(model), rules)

@@ -6,14 +6,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 from support.lowering import assert_lowers, kinds
-from support.onnx_graphs import GraphBuilder
 
 from tidl_ep._compiler.ir import RESULT, Step
-
-
-@pytest.fixture
-def g():
-    return GraphBuilder()
 
 
 def inner_layers(g, *outputs):

@@ -3,14 +3,8 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from support.lowering import assert_lowers
-from support.onnx_graphs import GraphBuilder
 
 from tidl_ep._compiler.reader import read_graph
-
-
-@pytest.fixture
-def g():
-    return GraphBuilder()
 
 
 def size(g, x, axis):

@@ -5,15 +5,15 @@ import os
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.sessions import COMPILE, Refusal, open_session
+from support.sessions import COMPILE, FRAMES, Refusal, open_session
 
 from tidl_ep import _engine
 from tidl_ep._compiler.artifacts import MANIFEST, read_artifacts, write_files
 
-FRAMES = "advanced_options:calibration_frames"
 NEEDED = [MANIFEST, "subgraph_0_tidl_io_1.bin", "subgraph_0_tidl_net.bin"]
 
 
@@ -24,7 +24,7 @@ def contents(folder):
 @pytest.fixture(scope="module")
 def other(compiled_once, tmp_path_factory):
     """The files and the result of another compilation of the same model, with two subgraphs."""
-    job = type(compiled_once)(**vars(compiled_once) | {"folder": tmp_path_factory.mktemp("other")})
+    job = replace(compiled_once, folder=tmp_path_factory.mktemp("other"))
     job.compile({"deny_list:layer_name": "middle"})
     return contents(job.folder), job.run()
 

@@ -10,6 +10,7 @@ from support.sessions import (
     COMPILE,
     CPU,
     EXECUTE,
+    FRAMES,
     Refusal,
     assert_matches_float,
     assert_offloads,
@@ -22,8 +23,6 @@ from support.sessions import (
 
 from tidl_ep._compiler import calibration, session
 from tidl_ep._compiler.artifacts import read_artifacts
-
-FRAMES = "advanced_options:calibration_frames"
 
 
 def test_runs_return_float_results_also_past_the_last_frame(job):

@@ -3,12 +3,10 @@ from pathlib import Path
 
 import onnxruntime as ort
 import pytest
-from support.sessions import COMPILE, EXECUTE, Refusal, run_with_placement
+from support.sessions import COMPILE, EXECUTE, FRAMES, Refusal, run_with_placement
 
 from tidl_ep import _engine
 from tidl_ep._compiler.options import Options
-
-FRAMES = "advanced_options:calibration_frames"
 
 
 def test_the_reference_is_current():

@@ -14,6 +14,7 @@ from support.onnx_graphs import run_on_cpu, session_options
 import tidl_ep  # noqa: F401  (registers the providers)
 
 COMPILE, EXECUTE, CPU = "TIDLCompilationProvider", "TIDLExecutionProvider", "CPUExecutionProvider"
+FRAMES = "advanced_options:calibration_frames"
 Level = ort.GraphOptimizationLevel
 Refusal = Fail  # what both providers raise
 
@@ -36,7 +37,7 @@ def open_session(model, folder, options=None, session_settings=None, provider=EX
 
 def compile_model(model, folder, frames, options=None, session_settings=None):
     """Returns the results of the calibration runs."""
-    options = {"advanced_options:calibration_frames": len(frames), **(options or {})}
+    options = {FRAMES: len(frames), **(options or {})}
     session = open_session(model, folder, options, session_settings, COMPILE)
     return [session.run(None, frame) for frame in frames]
 
