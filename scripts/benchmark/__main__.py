@@ -137,7 +137,7 @@ def measure(model: Path, work: Path, arguments: argparse.Namespace) -> dict[str,
 def main() -> None:
     parser = argparse.ArgumentParser("benchmark", description=__doc__)
     parser.add_argument("models", nargs="+", type=Path)
-    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, help="by default all; ort-int7 only with --snr")
     parser.add_argument("--threads", nargs="*", type=int, default=[1, 2], help="with no number, nothing is timed")
     parser.add_argument("--free-size", type=int, default=224, help="the size of random frames where the model has none")
     parser.add_argument("--footprint", action="store_true", help="also measure opening a session, and peak memory")
@@ -145,6 +145,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="keep the compiled models in this folder, and reuse those it has")
     parser.add_argument("--chart", type=Path, help="draw the speed-ups into this image file")
     arguments = parser.parse_args()
+    arguments.engines = arguments.engines or [name for name in ENGINES if name != "ort-int7" or arguments.snr]
     if len({model.stem for model in arguments.models}) < len(arguments.models):
         parser.error("the models' file names must differ, since they name the rows and the compiled models")
     if arguments.chart and not (arguments.threads and "tidl" in arguments.engines and {*PEERS} & {*arguments.engines}):

@@ -51,14 +51,18 @@ def _tidied(model: Path, frame: Frame, folder: Path) -> Path:
     return folder / "tidied.onnx"
 
 
-def _quantize_with_ort(model: Path, frames: list[Frame], folder: Path) -> None:
+def _quantize_with_ort(model: Path, frames: list[Frame], folder: Path, **more: bool) -> None:
     from onnxruntime import quantization
 
     class Frames(quantization.CalibrationDataReader):
         get_next = staticmethod(partial(next, iter(frames), None))
 
-    source, unsigned = _tidied(model, frames[0], folder), quantization.QuantType.QUInt8
-    quantization.quantize_static(source, folder / "int8.onnx", Frames(), per_channel=True, activation_type=unsigned)
+    options = {"per_channel": True, "activation_type": quantization.QuantType.QUInt8, **more}
+    quantization.quantize_static(_tidied(model, frames[0], folder), folder / "int8.onnx", Frames(), **options)
+
+
+def _open_quantized(model: Path, folder: Path, threads: int) -> Runner:
+    return _open_on_cpu(folder / "int8.onnx", threads)
 
 
 def _quantize_with_openvino(model: Path, frames: list[Frame], folder: Path) -> None:
@@ -97,7 +101,9 @@ def _compile_ours(bits: int, model: Path, frames: list[Frame], folder: Path) -> 
 
 ENGINES = {
     "ort-float": Engine(lambda *_: None, lambda model, _, threads: _open_on_cpu(model, threads)),
-    "ort-int8": Engine(_quantize_with_ort, lambda _, folder, threads: _open_on_cpu(folder / "int8.onnx", threads)),
+    "ort-int8": Engine(_quantize_with_ort, _open_quantized),
+    # As fast as ort-int8, and often more accurate: without VNNI, the sums of 8-bit weights saturate.
+    "ort-int7": Engine(partial(_quantize_with_ort, reduce_range=True), _open_quantized),
     "openvino-int8": Engine(_quantize_with_openvino, _open_openvino),
     "tidl": Engine(partial(_compile_ours, 8), _open_ours),
     "tidl-16": Engine(partial(_compile_ours, 16), _open_ours),
