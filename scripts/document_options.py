@@ -15,9 +15,10 @@ INTRODUCTION = """\
 Both providers take the same dictionary, so the one used for compiling can be passed again for running.
 
 - `None` and empty text mean unset. A bad value raises an exception when the session is opened.
-- An unknown key draws a warning that names the nearest known one.
-- Names are separated by commas. `@path` reads them from a file, one to a line, for names that hold commas and for
-  lists longer than ONNX Runtime lets a value be.
+- An unknown key draws a warning that names the nearest known one. Compiling also warns of a denied node that the model
+  lacks, and of a denied operator type that does not exist.
+- Names are separated by commas, or given as a Python list. `@path` reads them from a file, one to a line, for names
+  that hold commas and for lists longer than ONNX Runtime lets a value be.
 - Messages go to standard error. `onnxruntime.set_default_logger_severity(3)` leaves only warnings, and 4 none.
 - The environment variable `TIDL_EP_ISA` forces a kernel family, such as `scalar`. Results do not depend on it.
 """
