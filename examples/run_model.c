@@ -56,6 +56,7 @@ static OrtValue* read_input(const OrtSession* session, OrtAllocator* allocator, 
   size_t rank;
   check(ort->SessionGetInputTypeInfo(session, 0, &type));
   check(ort->CastTypeInfoToTensorInfo(type, &info));
+  if (!info) die("the input is not a tensor", "");
   check(ort->GetDimensionsCount(info, &rank));
   if (rank > kMaxRank) die("the input has too many axes", "");
   check(ort->GetDimensions(info, shape, rank));
@@ -66,7 +67,8 @@ static OrtValue* read_input(const OrtSession* session, OrtAllocator* allocator, 
   check(ort->CreateTensorAsOrtValue(allocator, shape, rank, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &input));
   const size_t size = bytes_of(input, &data);
   FILE* file = fopen(path, "rb");
-  if (!file || fread(data, 1, size, file) != size) die("cannot read a whole input from ", path);
+  if (!file) die("cannot open ", path);
+  if (fread(data, 1, size, file) != size || fgetc(file) != EOF) die("not exactly one float32 input: ", path);
   fclose(file);
   return input;
 }
@@ -82,6 +84,7 @@ static void write_output(OrtValue* output, const char* path) {
 int main(int argc, char** argv) {
   if (argc != 5 && argc != 6) die("usage: run_model ", "LIBRARY MODEL INPUT.raw OUTPUT.raw [ARTIFACTS]");
   ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
+  if (!ort) die("the headers are newer than ONNX Runtime ", OrtGetApiBase()->GetVersionString());
 
   OrtEnv* env;
   check(ort->CreateEnv(ORT_LOGGING_LEVEL_WARNING, "run_model", &env));

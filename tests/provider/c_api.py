@@ -56,6 +56,13 @@ def test_the_c_example_is_refused_without_artifacts(job, run_model):
     assert "artifacts folder" in run(*run_model, job.model, "input.raw", "output.raw", expected_status=1).stderr
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_the_c_example_refuses_an_input_of_another_size(compiled, run_model, tmp_path, dtype):
+    compiled.frames[0]["x0"].astype(dtype).tofile(source := tmp_path / "input.raw")
+    done = run(*run_model, compiled.model, source, tmp_path / "output.raw", compiled.folder, expected_status=1)
+    assert "not exactly one float32 input" in done.stderr
+
+
 def test_the_network_is_offloaded_on_both_sides_of_a_custom_operator(tmp_path):
     library = tmp_path / "libcustom_op.so"
     run("c++", "-std=c++20", *STRICT, "-shared", "-fPIC", PROJECT / "examples/custom_op.cc", "-o", library)
