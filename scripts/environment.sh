@@ -41,6 +41,13 @@ print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], s
   pip install --quiet --no-build-isolation --editable ".[$1]"
 }
 
+# Sets up a build of its own, with $CMAKE_ARGS as in setup.py, so that ccache serves the objects that are the same.
+configure_cmake() {
+  local arguments
+  read -ra arguments <<<"${CMAKE_ARGS:-}"
+  cmake -S . -G Ninja "${arguments[@]}" "$@" >/dev/null
+}
+
 # Installs those of the named Debian packages that are missing.
 install_debian_packages() {
   command -v apt-get >/dev/null || die "this script needs Debian's packages $*"

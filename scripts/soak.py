@@ -49,15 +49,19 @@ class Soak:
         except Refusal:
             return "refused"
 
-    def fork_compilation(self, frames: list[dict[str, np.ndarray]]) -> multiprocessing.process.BaseProcess:
+    def restore_folder(self) -> None:
+        shutil.rmtree(self.folder)
+        shutil.copytree(self.earlier, self.folder)
+
+    def fork_compilation(
+        self, frames: list[dict[str, np.ndarray]], options: dict[str, str] = TWO_SUBGRAPHS
+    ) -> multiprocessing.process.BaseProcess:
         def work() -> None:
             try:
-                compile_model(self.model, self.folder, frames, TWO_SUBGRAPHS)
+                compile_model(self.model, self.folder, frames, options)
             except KeyboardInterrupt:
                 os._exit(128 + signal.SIGINT)
 
-        shutil.rmtree(self.folder)
-        shutil.copytree(self.earlier, self.folder)
         child = multiprocessing.get_context("fork").Process(target=work)
         child.start()
         return child
@@ -67,6 +71,7 @@ class Soak:
         states: Counter[str] = Counter()
         nearly_written = self.folder / ".tidl-ep-staging/tempDir/graphvizInfo.txt"
         for index in range(count):
+            self.restore_folder()
             child = self.fork_compilation(self.frames)
             while index % 2 and child.is_alive() and not nearly_written.exists():
                 time.sleep(0.0005)
@@ -78,10 +83,26 @@ class Soak:
         print(states["anything else"], "anything else")
         return not states["anything else"]
 
+    def races(self, count: int) -> bool:
+        """Two processes compile into one folder, one as at first and one with two subgraphs, while a third reads it."""
+        states: Counter[str] = Counter()
+        failures = 0
+        self.restore_folder()
+        for _ in range(count):
+            children = [self.fork_compilation(self.frames, options) for options in ({}, TWO_SUBGRAPHS)]
+            while any(child.is_alive() for child in children):
+                states[self.state()] += 1
+                time.sleep(0.01)
+            states[self.state()] += 1
+            failures += sum(child.exitcode != 0 for child in children)
+        print(f"{count} pairs of compilations raced: {failures} failed, and a reader found {dict(states)}")
+        return not failures and set(states) <= {"old", "new"}
+
     def interrupts(self, count: int) -> bool:
         frames = [{"x0": np.tile(frame["x0"], (1, 1, 20, 20))} for frame in self.frames] * 20
         waits, outcomes = [], set()
         for _ in range(count):
+            self.restore_folder()
             child = self.fork_compilation(frames)
             time.sleep(self.random.uniform(0.2, 1))
             start = time.monotonic()
@@ -127,7 +148,7 @@ def stays_flat(title: str, action: Callable[[], object], count: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    counts = {"kills": 200, "interrupts": 5, "changing_shapes": 10_000, "sessions": 500}
+    counts = {"kills": 200, "races": 20, "interrupts": 5, "changing_shapes": 10_000, "sessions": 500}
     for name, count in counts.items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=count, help="0 skips it")
     arguments = vars(parser.parse_args())

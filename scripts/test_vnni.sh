@@ -4,12 +4,7 @@ source "$(dirname "$0")/environment.sh"
 
 install_debian_packages libsimde-dev llvm-19
 install_project test
-
-configure() {
-  local arguments
-  read -ra arguments <<<"${CMAKE_ARGS:-}"
-  cmake -S . -G Ninja -DPython_EXECUTABLE="$(command -v python)" "${arguments[@]}" "$@" >/dev/null
-}
+interpreter=-DPython_EXECUTABLE=$(command -v python)
 
 # A copy of the package whose bindings hold the emulated kernels.
 site=$PWD/build/vnni-site
@@ -17,13 +12,14 @@ rm -rf "$site"
 mkdir -p "$site"
 cp -r tidl_ep "$site"
 rm "$site"/tidl_ep/_engine.*.so
-configure -B build/vnni-emulated -DTIDL_EMULATE_VNNI=ON -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$site/tidl_ep"
+configure_cmake -B build/vnni-emulated "$interpreter" -DTIDL_EMULATE_VNNI=ON \
+  -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$site/tidl_ep"
 ninja -C build/vnni-emulated --quiet _engine
 export PYTHONPATH=$site PYTHONSAFEPATH=1
 python -c 'from tidl_ep._engine import kernel_families
 assert {"avxvnni", "avx512vnni"} <= set(kernel_families()), "the emulated kernels need a CPU with AVX2"'
 python -m pytest -q tests/engine/test_conv*.py
 
-configure -B build/vnni-native
+configure_cmake -B build/vnni-native "$interpreter"
 ninja -C build/vnni-native --quiet kernels_avxvnni kernels_avx512vnni
 python scripts/model_kernels.py build/vnni-native
