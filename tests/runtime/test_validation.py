@@ -92,3 +92,15 @@ def test_a_tensor_past_the_limit_is_refused_before_it_is_allocated():
     outer = Layer("elementwise", "outer", [], [y], function=step("mul", x, constant(np.ones(70000, FLOAT))))
     with pytest.raises(_engine.Error, match=r"layer 'outer'.*\[70000, 70000\] is past the limit"):
         Executable(Graph([x], [y], [outer])).run([np.ones((70000, 1), FLOAT)])
+
+
+def test_a_tensor_that_decides_a_shape_has_a_lower_limit():
+    sizes = tensor("sizes", "i8", shape=[-1])
+    network = _engine.Network(([X, sizes, Y], [("reshape", "step", [0, 1], [2], {})], [0, 1], [2]), "")
+    with pytest.raises(_engine.Error, match="'sizes' decides a shape and has 1048577 elements; the limit is 1048576"):
+        network.plan([np.zeros(2, FLOAT), np.ones(2**20 + 1, np.int64)])
+
+
+def test_a_list_that_could_not_be_loaded_is_not_stored():
+    with pytest.raises(_engine.Error, match="1048577 entries; the limit is 1048576"):
+        _engine.serialize(([X], [], [0], [0] * (2**20 + 1)), "")
