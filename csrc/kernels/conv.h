@@ -98,15 +98,15 @@ struct ConvKernels {
   // True if product_u8 sums in 16 bits. Weights without the bound are then widened, and Winograd pays.
   bool needs_depth;
 
-  void (*product_u8)(const Product&, const Sink&);   // u8 input, int8 weights
-  void (*product_i16)(const Product&, const Sink&);  // i16 input, int16 weights
+  void (*product_u8)(const Product&, const Sink&) = nullptr;   // u8 input, int8 weights
+  void (*product_i16)(const Product&, const Sink&) = nullptr;  // i16 input, int16 weights
   // Stores the wrapped sums of one segment as they are, `pitch` apart. Columns are padded to a multiple of 8.
-  void (*product_i16_sums)(const Product&, int32_t* sums, int64_t pitch);
-  void (*drain)(const int32_t* sums, int64_t pitch, int64_t rows, int64_t columns, const Sink&);
+  void (*product_i16_sums)(const Product&, int32_t* sums, int64_t pitch) = nullptr;
+  void (*drain)(const int32_t* sums, int64_t pitch, int64_t rows, int64_t columns, const Sink&) = nullptr;
 
-  void (*pair_u8)(const PairRun&);
-  void (*pair_i16)(const PairRun&);
-  void (*depthwise)(const DepthwiseRow&, const Sink&);
+  void (*pair_u8)(const PairRun&) = nullptr;
+  void (*pair_i16)(const PairRun&) = nullptr;
+  void (*depthwise)(const DepthwiseRow&, const Sink&) = nullptr;
 
   // True if product_u8 only gains by the bound, and is right without it.
   bool takes_depth_0 = false;

@@ -1,5 +1,5 @@
-#include "kernels/avx2/conv.h"
 #include "kernels/avx2/sink.h"
+#include "kernels/portable/conv.h"
 
 namespace tidl::avx2 {
 namespace {
@@ -46,7 +46,6 @@ struct StrideTwo {
       TIDL_UNROLL for (int j = 0; j < kPairs; ++j) taps[j] = load_bits(weights + j * kPanelShorts + 16 * v);
       TIDL_UNROLL for (int i = 0; i < kPixels + kPairs - 1; ++i) {
         __m256i pair = load_bits(input + i * pitch + 16 * v);
-        settle(pair);
         TIDL_UNROLL for (int j = 0; j < kPairs; ++j) {
           if (i - j >= 0 && i - j < kPixels) add_pairs(tile.sums[i - j][v], taps[j], pair);
         }
@@ -68,10 +67,8 @@ struct TwoPhases {
 #pragma GCC unroll 3
       for (int64_t j = 0; j < pairs; ++j) {
         __m256i right = load_bits(input + (j + 1) * pitch + 16 * v);
-        settle(right);
         TIDL_UNROLL for (int phase = 0; phase < 2; ++phase) {
           __m256i taps = load_bits(weights + (2 * j + phase) * kPanelShorts + 16 * v);
-          settle(taps);
           add_pairs(tile.sums[phase][v], taps, left);
           add_pairs(tile.sums[2 + phase][v], taps, right);
         }
@@ -85,7 +82,8 @@ struct TwoPhases {
 // kRowCount is 0 for any number of input rows.
 template <class Kind, int kRowCount, int kVectors>
 [[gnu::always_inline]] inline void run_panel(const DepthwiseRow& row, const Sink& sink, int64_t column, int count) {
-  PanelSink<kVectors> output(sink, 0, column, count, row.columns);
+  PanelConstants<kVectors> constants(sink, column);
+  PanelSink output(constants, sink, 0, column, count, row.columns);
   const int64_t pitch = (row.columns + kPanel - 1) / kPanel * kPanelShorts;
   const int64_t row_count = kRowCount ? kRowCount : row.row_count;
   const int16_t* panel = row.weights + 2 * column * row_count * row.pairs * (row.two_phases ? 2 : 1);
@@ -95,7 +93,7 @@ template <class Kind, int kRowCount, int kVectors>
     asm("" : "+r"(weights));  // Or the compiler copies all the weights to the stack first.
     for (int64_t r = 0; r < row_count; ++r) Kind::add_row(row, row.input_rows[r] + 2 * column, x, pitch, weights, tile);
     const int pixels = row.pixels - x < kPixels ? static_cast<int>(row.pixels - x) : kPixels;
-    if (output.wide()) {
+    if (sink.offset_highs) {
       output.take_wide(tile, pixels, [](int, int) { return splat(0); });
     } else if (pixels == kPixels) {
       output.take(tile);

@@ -5,90 +5,78 @@
 namespace tidl::avx2 {
 namespace {
 
-// Adds up to kDepth steps to the rows [kFirst, kFirst + kCount) of a tile, through 16-bit sums.
-template <int kDepth, int kFirst, int kCount, int kRows, int kVectors>
-[[gnu::always_inline]] inline void add_steps(const std::byte* const (&rows)[kRows], int64_t at,
-                                             const std::byte* weights, int steps, Tile<kRows, kVectors>& tile) {
-  __m256i shorts[kCount][kVectors];
-  TIDL_UNROLL for (int s = 0; s < kDepth; ++s) {
-    if (s > 0 && s >= steps) break;
-    __m256i columns[kVectors];
-    TIDL_UNROLL for (int v = 0; v < kVectors; ++v) columns[v] = load_bits(weights + s * kStepBytes + 32 * v);
-    TIDL_UNROLL for (int r = 0; r < kCount; ++r) {
-      const __m256i input = broadcast_step(rows[kFirst + r] + at + 4 * s);
-      TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
-        const __m256i products = _mm256_maddubs_epi16(input, columns[v]);
-        shorts[r][v] = s == 0 ? products : _mm256_add_epi16(shorts[r][v], products);
-        settle(shorts[r][v]);
-      }
-    }
-  }
-  TIDL_UNROLL for (int r = 0; r < kCount; ++r) {
-    TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
-      __m256i& sums = tile.sums[kFirst + r][v];
-      sums = _mm256_add_epi32(sums, _mm256_madd_epi16(shorts[r][v], _mm256_set1_epi16(1)));
-      settle(sums);
-    }
-  }
+// In assembly for the reasons given at add_pairs.
+[[gnu::always_inline]] inline void set_products(__m256i& shorts, __m256i input, __m256i weights) {
+  asm volatile("vpmaddubsw %2, %1, %0" : "=x"(shorts) : "x"(input), "x"(weights));
+}
+[[gnu::always_inline]] inline void add_products(__m256i& shorts, __m256i input, __m256i weights) {
+  __m256i products;
+  asm volatile("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+x"(shorts), "=x"(products) : "x"(input), "x"(weights));
+}
+[[gnu::always_inline]] inline void set_products(__m256i& shorts, __m256i input, const __m256i_u* weights) {
+  asm volatile("vpmaddubsw %2, %1, %0" : "=x"(shorts) : "x"(input), "m"(*weights));
+}
+[[gnu::always_inline]] inline void add_products(__m256i& shorts, __m256i input, const __m256i_u* weights) {
+  __m256i products;
+  asm volatile("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+x"(shorts), "=x"(products) : "x"(input), "m"(*weights));
+}
+[[gnu::always_inline]] inline void add_widened(__m256i& sums, __m256i shorts) {
+  asm volatile("vpmaddwd %2, %1, %1; vpaddd %1, %0, %0" : "+x"(sums), "+x"(shorts) : "x"(_mm256_set1_epi16(1)));
 }
 
-template <int kDepth, int kFirst = 0, int kRows, int kVectors>
-[[gnu::always_inline]] inline void add_block(const std::byte* const (&rows)[kRows], int64_t at,
-                                             const std::byte* weights, int steps, Tile<kRows, kVectors>& tile) {
-  // Shallow blocks keep their weights in registers. Deep ones need those for 16-bit sums, and load weights twice.
-  constexpr int kWanted = kDepth <= 2 ? 1 : 4 / kVectors;
-  constexpr int kCount = kRows - kFirst < kWanted ? kRows - kFirst : kWanted;
-  add_steps<kDepth, kFirst, kCount>(rows, at, weights, steps, tile);
-  if constexpr (kFirst + kCount < kRows) {
-    if (kDepth > 2) asm volatile("" : "+r"(weights));
-    add_block<kDepth, kFirst + kCount>(rows, at, weights, steps, tile);
+// Adds kSteps steps to a tile, a row at a time through 16-bit sums. Weights take the registers that those leave, and
+// the rest are read by the multiplications themselves.
+template <int kSteps, int kRows, int kVectors>
+[[gnu::always_inline]] inline void add_block(Cursor<kRows, kVectors>& cursor, Tile<kRows, kVectors>& tile) {
+  constexpr int kSpare = 13 - (kRows + 1) * kVectors;
+  constexpr int kHeld = kRows == 1 || kVectors == 4 ? 0 : kSpare < kSteps * kVectors ? kSpare : kSteps * kVectors;
+  __m256i held[kHeld + 1];
+  TIDL_UNROLL for (int i = 0; i < kHeld; ++i) held[i] = *cursor.weight_step(i % kVectors, i / kVectors);
+  TIDL_UNROLL for (int r = 0; r < kRows; ++r) {
+    __m256i shorts[kVectors];
+    TIDL_UNROLL for (int s = 0; s < kSteps; ++s) {
+      const __m256i input = cursor.input_step(r, s);
+      TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
+        if (const int i = s * kVectors + v; i < kHeld) {
+          s == 0 ? set_products(shorts[v], input, held[i]) : add_products(shorts[v], input, held[i]);
+        } else {
+          const __m256i_u* weights = cursor.weight_step(v, s);
+          s == 0 ? set_products(shorts[v], input, weights) : add_products(shorts[v], input, weights);
+        }
+      }
+    }
+    TIDL_UNROLL for (int v = 0; v < kVectors; ++v) add_widened(tile.sums[r][v], shorts[v]);
   }
+  cursor.advance(kSteps);
 }
 
 template <int kDepth>
-struct BoundedProduct {
+struct BoundedSteps {
   template <int kRows, int kVectors>
-  [[gnu::noinline]] static void run(const Strip strip, const Product& product, const Sink& sink) {
-    PanelSink<kVectors> output(sink, strip.row, strip.column, strip.count, product.columns);
-    const std::byte *const input = product.input, *const panel = product.weights + 4 * strip.column * product.steps;
-    const Segment *const first = product.segments, *const last = first + product.segment_count;
-    Lookahead next(panel, product.steps);
-    for (const int64_t *origin = product.origins + strip.row, *end = product.origins + strip.end; origin != end;
-         origin += kRows) {
-      const std::byte* rows[kRows];
-      TIDL_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = input + origin[r];
-      Tile tile = output.template start<kRows>();
-      const std::byte* weights = panel;
-      const Segment* segment = first;
-      do {
-        int64_t at = segment->offset;
-        int steps = segment->steps;
-        for (; steps >= kDepth; steps -= kDepth, at += 4 * kDepth, weights += kDepth * kStepBytes) {
-          asm("" : "+r"(steps));  // Keeps the compiler from preparing a trip count, which short segments cannot repay.
-          next.fetch();
-          add_block<kDepth>(rows, at, weights, kDepth, tile);
-        }
-        if (kDepth > 1 && steps > 0) {
-          add_block<kDepth == 2 ? 1 : kDepth>(rows, at, weights, steps, tile);
-          weights += steps * kStepBytes;
-        }
-      } while (++segment != last);
-      output.take(tile);
+  [[gnu::always_inline]] static void add(Cursor<kRows, kVectors>& cursor, int steps, Tile<kRows, kVectors>& tile) {
+    while ((steps -= kDepth) >= 0) {
+      asm("" : "+r"(steps));  // Keeps the compiler from preparing a trip count, which short segments cannot repay.
+      cursor.fetch_ahead(32);
+      add_block<kDepth>(cursor, tile);
     }
+    if (steps == -kDepth) return;
+    if (kDepth > 3 && steps == 3 - kDepth) return add_block<3>(cursor, tile);
+    if (kDepth > 2 && steps == 2 - kDepth) return add_block<2>(cursor, tile);
+    if (kDepth > 1) add_block<1>(cursor, tile);
   }
 };
+
+template <int kDepth>
+void multiply(const Product& product, const Sink& sink) {
+  tile_block<ProductToSink<BoundedSteps<kDepth>>, 4>(product.rows, product.columns, product, sink);
+}
 
 }  // namespace
 
 void product_u8(const Product& product, const Sink& sink) {
-  switch (product.depth) {
-    case 1:
-      return tile_block<BoundedProduct<1>, 4>(product.rows, product.columns, product, sink);
-    case 2:
-      return tile_block<BoundedProduct<2>, 4>(product.rows, product.columns, product, sink);
-    default:  // Deeper than 4 is no faster: the additions then fill the pipes.
-      return tile_block<BoundedProduct<4>, 4>(product.rows, product.columns, product, sink);
-  }
+  if (product.depth == 1) return multiply<1>(product, sink);
+  if (product.depth == 2) return multiply<2>(product, sink);
+  multiply<4>(product, sink);  // Deeper than 4 is no faster: the additions then fill the pipes.
 }
 
 }  // namespace tidl::avx2

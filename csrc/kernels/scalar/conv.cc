@@ -60,18 +60,6 @@ void product_to_sink(const Product& product, const Sink& sink) {
       product, [&](int64_t sum, int64_t row, int64_t column) { emit(sum, sink, row, column, product.columns); });
 }
 
-void product_to_sums(const Product& product, int32_t* sums, int64_t pitch) {
-  multiply<int16_t, int16_t>(product, [&](int64_t sum, int64_t row, int64_t column) {
-    sums[row * pitch + column] = static_cast<int32_t>(sum);
-  });
-}
-
-void drain(const int32_t* sums, int64_t pitch, int64_t rows, int64_t columns, const Sink& sink) {
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; ++column) emit(sums[row * pitch + column], sink, row, column, columns);
-  }
-}
-
 template <class Input>
 void pair(const PairRun& run) {
   int16_t* target = run.target;
@@ -84,6 +72,26 @@ void pair(const PairRun& run) {
     }
   }
 }
+
+}  // namespace
+
+void product_u8(const Product& product, const Sink& sink) { product_to_sink<uint8_t, int8_t>(product, sink); }
+void product_i16(const Product& product, const Sink& sink) { product_to_sink<int16_t, int16_t>(product, sink); }
+
+void product_i16_sums(const Product& product, int32_t* sums, int64_t pitch) {
+  multiply<int16_t, int16_t>(product, [&](int64_t sum, int64_t row, int64_t column) {
+    sums[row * pitch + column] = static_cast<int32_t>(sum);
+  });
+}
+
+void drain(const int32_t* sums, int64_t pitch, int64_t rows, int64_t columns, const Sink& sink) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) emit(sums[row * pitch + column], sink, row, column, columns);
+  }
+}
+
+void pair_u8(const PairRun& run) { pair<uint8_t>(run); }
+void pair_i16(const PairRun& run) { pair<int16_t>(run); }
 
 void depthwise(const DepthwiseRow& row, const Sink& sink) {
   const int64_t pair_pitch = (row.columns + kPanel - 1) / kPanel * kPanel * 2;
@@ -103,18 +111,7 @@ void depthwise(const DepthwiseRow& row, const Sink& sink) {
   });
 }
 
-}  // namespace
-
 extern const ConvKernels kConv;
-constinit const ConvKernels kConv = with_portable_kernels({
-    .needs_depth = false,
-    .product_u8 = product_to_sink<uint8_t, int8_t>,
-    .product_i16 = product_to_sink<int16_t, int16_t>,
-    .product_i16_sums = product_to_sums,
-    .drain = drain,
-    .pair_u8 = pair<uint8_t>,
-    .pair_i16 = pair<int16_t>,
-    .depthwise = depthwise,
-});
+constinit const ConvKernels kConv = with_kernels({.needs_depth = false});
 
 }  // namespace tidl::scalar

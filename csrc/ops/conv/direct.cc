@@ -63,9 +63,10 @@ void find_origins(const Geometry& geometry, int64_t pitch, int64_t first, int64_
   int64_t line = first / x.output, column = first % x.output;
   for (; count > 0; ++line, column = 0) {
     const int64_t top = line / y.output * y.padded() + line % y.output * y.stride;
-    const int64_t start = (top * x.padded() + column * x.stride) * pitch, step = x.stride * pitch;
-    const int64_t across = std::min(count, x.output - column);
-    for (int64_t i = 0; i < across; ++i) origins[i] = start + i * step;
+    const int64_t step = x.stride * pitch, across = std::min(count, x.output - column);
+    int64_t origin = (top * x.padded() + column * x.stride) * pitch;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < across; ++i, origin += step) origins[i] = origin;
     origins += across, count -= across;
   }
 }
@@ -97,6 +98,11 @@ class Direct final : public Method {
     const int64_t input_bytes = geometry.images * geometry.y.input * geometry.x.input * filter_.inputs * element;
     const bool by_columns = std::ssize(packed_.data) > std::max(kCachedWeightBytes, input_bytes);
 
+    // Where output and input pixels go in step, all blocks have the origins of the first.
+    const bool in_step = filter_.pointwise();
+    std::vector<int64_t> first_origins(in_step ? block_rows : 0);
+    for (size_t row = 0; row < first_origins.size(); ++row) first_origins[row] = row * pitch;
+
     ScratchLayout layout;
     const auto origins = layout.add<int64_t>(block_rows);
     outlet.reserve(layout, block_rows * block_columns);
@@ -109,9 +115,10 @@ class Direct final : public Method {
         const int64_t group = column_block / group_blocks, column = column_block % group_blocks * block_columns;
         const Block block{row, std::min(block_rows, pixels - row), group * columns + column,
                           std::min(block_columns, columns - column)};
-        find_origins(geometry, pitch, row, block.rows, origins.at(scratch));
-        const Product product{.input = input + (channelwise() ? column : group * packed_.group_inputs) * element,
-                              .origins = origins.at(scratch),
+        if (!in_step) find_origins(geometry, pitch, row, block.rows, origins.at(scratch));
+        const int64_t channel = channelwise() ? column : group * packed_.group_inputs;
+        const Product product{.input = input + (in_step ? row * pitch : 0) + channel * element,
+                              .origins = in_step ? first_origins.data() : origins.at(scratch),
                               .rows = block.rows,
                               .segments = segments.data(),
                               .segment_count = std::ssize(segments),
