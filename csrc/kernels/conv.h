@@ -85,6 +85,30 @@ struct DepthwiseRow {
   int64_t columns;
 };
 
+// The memory that will be needed next, for a kernel to fetch line by line as it goes. It need not exist.
+struct Lookahead {
+  uintptr_t input = 0;  // 0 for no fetching.
+  uintptr_t output = 0;
+  int64_t output_step = 0;  // The bytes of one panel of two pixels.
+};
+
+// Two rows of output pixels of a depthwise 3x3 filter, with a stride of 1 or 2. Input rows are taken in pairs from
+// the first, and each output row reads two pairs: the lower one from pair `stride` - 1 on.
+struct DepthwiseBand {
+  const std::byte* const* input_rows;  // 3 + stride of them, `width` pixels each.
+  const std::byte* padding;            // The pixel on either side of those.
+  bool bytes;                          // Or 16-bit codes.
+  int64_t pitch;                       // In bytes.
+  int64_t width;
+  int64_t left = 0;  // The first output pixel's first column.
+  int64_t stride;
+  int64_t dilation;        // Across, and only for stride 1.
+  const int16_t* weights;  // [panel][tap across][output row][pair][kPanel][2]
+  int64_t pixels = 0;
+  int64_t columns;
+  Lookahead* lookahead;
+};
+
 // Winograd's F(m x m, 3 x 3) for m of 2 or 4, one tile of n x n = (m + 2) x (m + 2) places at a time.
 struct WinogradKernels {
   // From n * n pixels to as many runs of channels, `stride` elements apart. Both sides are padded to whole panels.
@@ -107,6 +131,9 @@ struct ConvKernels {
   void (*pair_u8)(const PairRun&) = nullptr;
   void (*pair_i16)(const PairRun&) = nullptr;
   void (*depthwise)(const DepthwiseRow&, const Sink&) = nullptr;
+
+  // Optional, and for sums that fit 32 bits. With the upper row's sink given twice, the lower row is dropped.
+  void (*depthwise_band)(const DepthwiseBand&, const Sink& upper, const Sink& lower) = nullptr;
 
   // True if product_u8 only gains by the bound, and is right without it.
   bool takes_depth_0 = false;

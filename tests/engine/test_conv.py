@@ -188,13 +188,40 @@ def test_winograd_is_exact_up_to_its_limit(inputs, tile):
     problem.check(f"winograd {tile}x{tile}")
 
 
+def depthwise(shape, side, stride=1, dilation=1, **details):
+    sizes = {"strides": (stride,) * 2, "dilations": (dilation,) * 2, "groups": shape[-1]}
+    largest = 1300 if details.get("types", (U8, I8))[1] == I16 else None
+    return Problem(shape, shape[-1], (side, side), largest_weight=largest, **sizes, **details)
+
+
 @pytest.mark.parametrize("types", [(U8, I16, U8), (I16, I16, I16)])
 @pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2)])
-@pytest.mark.parametrize("side", [3, 5, 7])
+@pytest.mark.parametrize("side", [4, 5, 7])
 def test_depthwise_across_strips(side, stride, dilation, types):
-    shape = (1, 50, 9, 24) if side == 3 else (1, 5, 70, 201)
-    sizes = {"strides": (stride,) * 2, "dilations": (dilation,) * 2, "padding": "same_upper", "groups": shape[-1]}
-    Problem(shape, shape[-1], (side, side), types=types, largest_weight=1300, **sizes).check("depthwise")
+    shape = (1, 50, 9, 24) if side == 4 else (1, 5, 70, 201)
+    depthwise(shape, side, stride, dilation, types=types, padding="same_upper").check("depthwise")
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_depthwise_bands(seed):
+    rng = np.random.default_rng(seed)
+    stride, dilation = [(1, 1), (2, 1), (1, 2), (1, 1), (1, 5)][seed % 5]
+    channels = int(rng.choice([8, 16, 24, 40, 208] if dilation > 1 else [2, 7, 8, 12, 16, 29, 32, 201]))
+    pads = tuple(map(int, rng.integers(0, 2 * dilation + 2, 4)))
+    height, width = (max(2 * dilation + 1 - pads[i] - pads[i + 2], 1) + int(rng.integers(12)) for i in (0, 1))
+    shape = (1 + seed % 2, height, width + 150 * (seed % 7 == 0), channels)
+    types = ((U8, I16, U8), (U8, I8, U8), (I16, I8, U8), (I16, I8, I16), (U8, I16, F32))[rng.integers(5)]
+    problem = depthwise(shape, 3, stride, dilation, pads=pads, types=types, function=FUNCTIONS[seed % 6], seed=seed)
+    problem.check("depthwise bands")
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_depthwise_bands_of_an_image_larger_than_the_cache(stride):
+    depthwise((1, 130, 129, 32), 3, stride, pads=(1, 1, 1, 1)).check("depthwise bands")
+
+
+def test_dilated_bands_need_whole_vectors():
+    depthwise((1, 9, 9, 12), 3, dilation=2, types=(U8, I16, F32)).check("depthwise")
 
 
 @pytest.mark.parametrize(("weight", "method"), [(7281, "depthwise"), (7282, "direct int16")])

@@ -1,3 +1,4 @@
+#include "kernels/avx2/pairs.h"
 #include "kernels/avx2/sink.h"
 #include "kernels/portable/conv.h"
 
@@ -7,15 +8,20 @@ namespace {
 constexpr int kPixels = 4;
 constexpr int kPanelShorts = 2 * kPanel;
 
-template <int kInputBytes, class Interleave>
-[[gnu::always_inline]] inline void pair_panels(PairRun run, const Interleave& interleave) {
+template <class Input>
+void pair_panels(PairRun run) {
   for (; run.pairs > 0; --run.pairs, run.first += run.first_step, run.second += run.second_step) {
-    for (int64_t at = 0; at < run.panels * kPanel * kInputBytes; at += kPanel * kInputBytes) {
-      interleave(run.first + at, run.second + at, run.target);
-      run.target += kPanelShorts;
+    for (int64_t at = 0; at < run.panels * kPanel; at += kPanel, run.target += kPanelShorts) {
+      __m256i pairs[2];
+      interleave(reinterpret_cast<const Input*>(run.first) + at, reinterpret_cast<const Input*>(run.second) + at,
+                 pairs);
+      store_bits(run.target, pairs[0]);
+      store_bits(run.target + 16, pairs[1]);
     }
   }
 }
+
+inline const __m256i_u* in_memory(const int16_t* pairs) { return reinterpret_cast<const __m256i_u*>(pairs); }
 
 // Each kind adds one input row to four pixels, and moves `weights` past that row's.
 struct AnyStride {
@@ -28,7 +34,7 @@ struct AnyStride {
       TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
         const __m256i taps = load_bits(weights + 16 * v);
         TIDL_UNROLL for (int p = 0; p < kPixels; ++p)
-            add_pairs(tile.sums[p][v], taps, load_bits(input + p * step + 16 * v));
+            add_pairs(tile.sums[p][v], taps, in_memory(input + p * step + 16 * v));
       }
     }
   }
@@ -68,9 +74,9 @@ struct TwoPhases {
       for (int64_t j = 0; j < pairs; ++j) {
         __m256i right = load_bits(input + (j + 1) * pitch + 16 * v);
         TIDL_UNROLL for (int phase = 0; phase < 2; ++phase) {
-          __m256i taps = load_bits(weights + (2 * j + phase) * kPanelShorts + 16 * v);
-          add_pairs(tile.sums[phase][v], taps, left);
-          add_pairs(tile.sums[2 + phase][v], taps, right);
+          const __m256i_u* taps = in_memory(weights + (2 * j + phase) * kPanelShorts + 16 * v);
+          add_pairs(tile.sums[phase][v], left, taps);
+          add_pairs(tile.sums[2 + phase][v], right, taps);
         }
         left = right;
       }
@@ -79,13 +85,12 @@ struct TwoPhases {
   }
 };
 
-// kRowCount is 0 for any number of input rows.
-template <class Kind, int kRowCount, int kVectors>
+template <class Kind, int kVectors>
 [[gnu::always_inline]] inline void run_panel(const DepthwiseRow& row, const Sink& sink, int64_t column, int count) {
   PanelConstants<kVectors> constants(sink, column);
   PanelSink output(constants, sink, 0, column, count, row.columns);
   const int64_t pitch = (row.columns + kPanel - 1) / kPanel * kPanelShorts;
-  const int64_t row_count = kRowCount ? kRowCount : row.row_count;
+  const int64_t row_count = row.row_count;
   const int16_t* panel = row.weights + 2 * column * row_count * row.pairs * (row.two_phases ? 2 : 1);
   for (int64_t x = 0; x < row.pixels; x += kPixels) {
     Tile tile = output.template start<kPixels>();
@@ -103,49 +108,25 @@ template <class Kind, int kRowCount, int kVectors>
   }
 }
 
-template <class Kind, int kRowCount = 0>
+template <class Kind>
 [[gnu::noinline]] void run_row(const DepthwiseRow row, const Sink sink) {
   for_each_panel(row.columns, [&](int64_t column, int count) {
     if (count > kLanes) {
-      run_panel<Kind, kRowCount, 2>(row, sink, column, count);
+      run_panel<Kind, 2>(row, sink, column, count);
     } else {
-      run_panel<Kind, kRowCount, 1>(row, sink, column, count);
+      run_panel<Kind, 1>(row, sink, column, count);
     }
   });
 }
 
 }  // namespace
 
-void pair_u8(const PairRun& run) {
-  // Each half of a register holds the same 16 bytes, and widens its own half of them.
-  const __m256i widen = _mm256_setr_epi8(0, -1, 1, -1, 2, -1, 3, -1, 4, -1, 5, -1, 6, -1, 7, -1,  //
-                                         8, -1, 9, -1, 10, -1, 11, -1, 12, -1, 13, -1, 14, -1, 15, -1);
-  pair_panels<1>(run, [&](const std::byte* first, const std::byte* second, int16_t* target) {
-    const __m256i a = load_twice(first), b = load_twice(second);
-    store_bits(target, _mm256_shuffle_epi8(_mm256_unpacklo_epi8(a, b), widen));
-    store_bits(target + 16, _mm256_shuffle_epi8(_mm256_unpackhi_epi8(a, b), widen));
-  });
-}
-
-void pair_i16(const PairRun& run) {
-  pair_panels<2>(run, [](const std::byte* first, const std::byte* second, int16_t* target) {
-    const __m256i a = load_bits(first), b = load_bits(second);
-    const __m256i low = _mm256_unpacklo_epi16(a, b), high = _mm256_unpackhi_epi16(a, b);
-    store_bits(target, _mm256_permute2x128_si256(low, high, 0x20));
-    store_bits(target + 16, _mm256_permute2x128_si256(low, high, 0x31));
-  });
-}
+void pair_u8(const PairRun& run) { pair_panels<uint8_t>(run); }
+void pair_i16(const PairRun& run) { pair_panels<int16_t>(run); }
 
 void depthwise(const DepthwiseRow& row, const Sink& sink) {
-  const bool three_by_three = row.pairs == 2 && row.row_count == 3;
-  if (row.two_phases) {
-    if (three_by_three) return run_row<TwoPhases<2>, 3>(row, sink);
-    return row.pairs == 3 ? run_row<TwoPhases<3>>(row, sink) : run_row<TwoPhases<0>>(row, sink);
-  }
-  if (row.step == 1 && row.pair_step == 1) {
-    if (three_by_three) return run_row<StrideTwo<2>, 3>(row, sink);
-    if (row.pairs == 3) return run_row<StrideTwo<3>>(row, sink);
-  }
+  if (row.two_phases) return row.pairs == 3 ? run_row<TwoPhases<3>>(row, sink) : run_row<TwoPhases<0>>(row, sink);
+  if (row.step == 1 && row.pair_step == 1 && row.pairs == 3) return run_row<StrideTwo<3>>(row, sink);
   run_row<AnyStride>(row, sink);
 }
 

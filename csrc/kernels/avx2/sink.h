@@ -128,6 +128,12 @@ class PanelSink {
     });
   }
 
+  // Goes back by some rows, and then on by so many bytes of the target and of the residual.
+  [[gnu::always_inline]] void move(int64_t bytes, int64_t residual_bytes, int rows_back) {
+    target_ += bytes - rows_back * pitch_;
+    residual_ += residual_bytes - rows_back * residual_pitch_;
+  }
+
  private:
   template <int kRows, class Total>
   [[gnu::always_inline]] void write(int rows, const Total& total) {
@@ -173,21 +179,19 @@ class PanelSink {
     const auto shorts = [&](int r, int v) {
       return _mm256_packs_epi32(__m256i(to_int(values[r][v])), __m256i(to_int(values[r][(v + 1) % kVectors])));
     };
-    if constexpr (kVectors == 4) {
-      TIDL_UNROLL for (int r = 0; r < kRows; ++r) {
-        const __m256i codes = _mm256_permutevar8x32_epi32(_mm256_packus_epi16(shorts(r, 0), shorts(r, 2)),
-                                                          _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-        if (r < rows) store_bits(next_row(), raise ? _mm256_max_epu8(codes, constants_.lows) : codes);
-      }
-    } else {
-      const auto store_row = [&](__m128i codes) __attribute__((always_inline)) {
-        store_codes(next_row(), raise ? _mm_max_epu8(codes, _mm256_castsi256_si128(constants_.lows)) : codes, count);
-      };
-      TIDL_UNROLL for (int r = 0; r < kRows; r += 2) {
-        const __m256i both = _mm256_packus_epi16(shorts(r, 0), shorts(r + 1 < kRows ? r + 1 : r, 0));
-        const __m128i low = _mm256_castsi256_si128(both), high = _mm256_extracti128_si256(both, 1);
-        if (r < rows) store_row(_mm_unpacklo_epi32(low, high));
-        if (r + 1 < kRows && r + 1 < rows) store_row(_mm_unpackhi_epi32(low, high));
+    const auto bytes = [&](__m256i first, __m256i second) {
+      const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+      const __m256i codes = _mm256_permutevar8x32_epi32(_mm256_packus_epi16(first, second), order);
+      return raise ? _mm256_max_epu8(codes, constants_.lows) : codes;
+    };
+    TIDL_UNROLL for (int r = 0; r < kRows; r += kVectors == 4 ? 1 : 2) {
+      if (r >= rows) break;
+      if constexpr (kVectors == 4) {
+        store_bits(next_row(), bytes(shorts(r, 0), shorts(r, 2)));
+      } else {
+        const __m256i both = bytes(shorts(r, 0), shorts(r + 1 < kRows ? r + 1 : r, 0));
+        store_codes(next_row(), _mm256_castsi256_si128(both), count);
+        if (r + 1 < kRows && r + 1 < rows) store_codes(next_row(), _mm256_extracti128_si256(both, 1), count);
       }
     }
   }

@@ -60,6 +60,8 @@ class Conv final : public Layer {
     if (method) return *method;
     if (tile) {
       method = make_winograd(filter_, weights_, tile, kernels_);
+    } else if (sums_ && suits_depthwise_bands(filter_, *sums_, kernels_)) {
+      method = make_depthwise_bands(filter_, weights_, kernels_);
     } else if (sums_ && suits_depthwise(filter_, *sums_)) {
       method = make_depthwise(filter_, weights_, kernels_);
     } else {

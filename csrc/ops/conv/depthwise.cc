@@ -120,14 +120,9 @@ class Depthwise final : public Method {
 
   void run_strip(const Run& run, const Strips& strips, const Outlet& outlet, int64_t task, std::byte* scratch) const {
     const Axis &y = strips.geometry.y, &x = strips.geometry.x;
-    const auto take = [&task](int64_t total, int64_t part) {
-      const int64_t parts = divide_up(total, part), first = task % parts * part;
-      task /= parts;
-      return std::pair{first, std::min(part, total - first)};
-    };
-    const auto [channel, channels] = take(filter_.outputs, strips.channels);
-    const auto [left, pixels] = take(x.output, strips.pixels);
-    const auto [top, rows] = take(y.output, strips.rows);
+    const auto [channel, channels] = take_part(task, filter_.outputs, strips.channels);
+    const auto [left, pixels] = take_part(task, x.output, strips.pixels);
+    const auto [top, rows] = take_part(task, y.output, strips.rows);
     const int64_t image = task, channel_bytes = channel * size_of(filter_.input_format.type);
 
     int16_t* ring[kMaxTaps];

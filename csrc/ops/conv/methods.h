@@ -13,6 +13,9 @@ std::unique_ptr<Method> make_direct(const Filter& filter, PackedFilter packed, c
 bool suits_depthwise(const Filter& filter, const WeightSums& sums);
 std::unique_ptr<Method> make_depthwise(const Filter& filter, const Array& weights, const ConvKernels& kernels);
 
+bool suits_depthwise_bands(const Filter& filter, const WeightSums& sums, const ConvKernels& kernels);
+std::unique_ptr<Method> make_depthwise_bands(const Filter& filter, const Array& weights, const ConvKernels& kernels);
+
 bool suits_winograd(const Filter& filter, const WeightSums& sums);
 // The outputs along each side of the fastest tile, 2 or 4; or 0 where the direct method is faster.
 int best_winograd_tile(const Filter& filter, const WeightSums& sums, const Geometry& geometry);

@@ -45,6 +45,11 @@ class Outlet {
     finisher_scratch_ = layout.add<std::byte>(finisher_->scratch_bytes());
   }
 
+  // The output from that row on, if the kernels store it themselves.
+  Lookahead lookahead(const Run& run, int64_t row) const {
+    return {0, reinterpret_cast<uintptr_t>(run.outputs[0]) + row * pitch_, direct() ? 2 * kPanel : 0};
+  }
+
   // Has compute(sink) produce a block, and stores it.
   template <class Compute>
   void write(const Run& run, const Block& block, std::byte* scratch, const Compute& compute) const {
@@ -94,6 +99,13 @@ class Method {
 constexpr int64_t even_part(int64_t total, int64_t limit, int64_t unit) {
   const int64_t units = divide_up(total, unit), most = limit > unit ? limit / unit : 1;
   return divide_up(units, divide_up(units, most)) * unit;
+}
+
+// Takes one digit off a task's number, and gives the start and the size of that part of `total`.
+constexpr std::pair<int64_t, int64_t> take_part(int64_t& task, int64_t total, int64_t part) {
+  const int64_t parts = divide_up(total, part), first = task % parts * part;
+  task /= parts;
+  return {first, first + part < total ? part : total - first};
 }
 
 }  // namespace tidl::conv
