@@ -8,8 +8,9 @@ from .schemes import BYTES, Scheme, is_depthwise, multiplies_wide, suits_winogra
 from .statistics import Statistics
 
 # Multiply-accumulates in a cycle.
-DENSE_RATES = {0: 22, 1: 29, 2: 35, 4: 41}  # by depth
-WIDE_RATE = 21
+DENSE_RATES = {0: 22, 1: 28, 2: 35, 4: 39}  # by depth
+WIDE_RATE = 22
+CARRYING_RATE = 18  # for sums that may pass 32 bits
 DEPTHWISE_RATE = 10
 FLOAT_RATE = 10
 WINOGRAD_RATE = 24  # of its own, fewer, products
@@ -28,7 +29,9 @@ def conv_cycles(layer: Layer, scheme: Scheme, wide_input: bool, statistics: Stat
     products, finishing = results * weights[0].size, results * (ELEMENT_CYCLES + _function_cycles(layer))
     if is_depthwise(layer):
         return finishing + products / DEPTHWISE_RATE
-    if wide_input or scheme.bits > 8 or multiplies_wide(layer):
+    if wide_input and scheme.bits > 8 and not scheme.summable:
+        rate = CARRYING_RATE
+    elif wide_input or scheme.bits > 8 or multiplies_wide(layer):
         rate = WIDE_RATE
     elif scheme == BYTES and suits_winograd(layer):
         return finishing + _winograd_cycles(weights.shape, statistics[layer.outputs[0]].shape)

@@ -8,6 +8,7 @@ from .precision import Option
 from .schemes import (
     BYTES,
     DEPTHS,
+    SUMMABLE_DENSE,
     WIDE_DENSE,
     WIDE_DEPTHWISE,
     Scheme,
@@ -23,6 +24,8 @@ from .windows import folded_weights
 
 SAMPLED_FILTERS = 64
 MANY_WEIGHTS = 2**18  # from here, a layer with few rows is bound by their bytes
+LONGEST_SUMMABLE = 4096  # weights in a filter; a longer one would get under 7 bits
+SAFELY_SUMMABLE = 256  # these keep about 11 bits
 COMPENSATED_SHARE = 0.7  # the harm of compensated weight errors, beside that of white noise of their energy
 
 
@@ -41,7 +44,10 @@ def allowed_schemes(
         return [wide if settings.weight_bits is None and settings.compensate_rounding else BYTES]
     if wide_input:
         streamed = is_tiny(statistics[layer.inputs[0]]) and layer.attributes["weights"].size >= MANY_WEIGHTS
-        return [BYTES if streamed or settings.weight_bits else wide]
+        if streamed or settings.weight_bits:
+            return [BYTES]
+        short = layer.attributes["weights"][0].size <= LONGEST_SUMMABLE
+        return [wide, SUMMABLE_DENSE] if short and settings.compensate_rounding else [wide]
     if not settings.compensate_rounding or layer.pinned_weights:
         return [BYTES]
     return [BYTES, *(Scheme(8, depth) for depth in DEPTHS)]
@@ -49,6 +55,12 @@ def allowed_schemes(
 
 def noiseless_options(layer: Layer, schemes: list[Scheme], wide_input: bool, statistics: Statistics) -> list[Option]:
     return [Option(scheme, conv_cycles(layer, scheme, wide_input, statistics), 0.0) for scheme in schemes]
+
+
+def riskless(options: list[Option], layer: Layer) -> list[Option]:
+    """Those that are fine enough to take without knowing their noise."""
+    short = layer.attributes["weights"][0].size <= SAFELY_SUMMABLE
+    return [option for option in options if option.scheme.depth <= 1 and (short or option.scheme != SUMMABLE_DENSE)]
 
 
 def with_weight_noise(

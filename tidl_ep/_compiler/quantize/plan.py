@@ -9,7 +9,7 @@ from .editing import reals
 from .formats import NARROW, WIDE, Range, format_for
 from .headroom import stretched, stretches
 from .importance import Importance, filter_importance
-from .menus import allowed_schemes, noiseless_options, with_weight_noise
+from .menus import allowed_schemes, noiseless_options, riskless, with_weight_noise
 from .names import named_layers
 from .precision import Candidate, Menu, Option, allocate
 from .prototxt import Stored
@@ -143,9 +143,9 @@ class Planner:
             return noiseless_options(layer, schemes, wide_input, self.statistics)
 
         if form is None or form.dtype == WIDE:
-            return Menu(options(True), options(True))
-        if layer.inputs[0] not in noises:  # pinned, and so not probed: take no risk with the weights
-            return Menu([option for option in options(False) if option.scheme.depth <= 1], options(True))
+            return Menu(riskless(options(True), layer), riskless(options(True), layer))
+        if layer.inputs[0] not in noises:  # pinned, and so not probed
+            return Menu(riskless(options(False), layer), riskless(options(True), layer))
         filters = filter_importance(layer, self.importance, self.statistics)
-        narrow = with_weight_noise(options(False), layer, form, noises[layer.inputs[0]], filters, self.statistics)
-        return Menu(narrow, options(True))
+        probe = layer, form, noises[layer.inputs[0]], filters, self.statistics
+        return Menu(with_weight_noise(options(False), *probe), with_weight_noise(options(True), *probe))

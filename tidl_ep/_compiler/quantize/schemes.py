@@ -12,7 +12,7 @@ from ..ir import Layer
 
 DEPTHS = (1, 2, 4)  # the format allows 8, which is no faster on AVX2
 SET_LIMIT = 128
-DEPTHWISE_SUM_LIMIT = 65535  # of a filter's magnitudes, so that 16-bit inputs cannot overflow 32 bits
+SUM_LIMIT = 65535  # of a filter's magnitudes, so that 16-bit inputs cannot overflow 32 bits
 FEWEST_DENSE_CHANNELS = 4  # one step of the 8-bit kernels
 WINOGRAD_FEWEST_CHANNELS = 16
 SHRINKS = 0.97 ** np.arange(20, dtype=np.float32)
@@ -22,6 +22,7 @@ LARGEST_LOADS = 32  # of a filter, which are all that a shrink can clip
 class Scheme(NamedTuple):
     bits: int
     depth: int = 0
+    summable: bool = False  # whether each filter keeps to SUM_LIMIT
 
     @property
     def limit(self) -> int:
@@ -34,7 +35,8 @@ class Scheme(NamedTuple):
 
 BYTES = Scheme(8)
 WIDE_DENSE = Scheme(13)  # wider ones make the kernel carry out of 32 bits too often
-WIDE_DEPTHWISE = Scheme(16)
+SUMMABLE_DENSE = Scheme(12, summable=True)  # never carries, but a long filter gets fewer bits
+WIDE_DEPTHWISE = Scheme(16, summable=True)
 
 
 def is_depthwise(layer: Layer) -> bool:
@@ -114,8 +116,8 @@ def choose_steps(weights: np.ndarray, scheme: Scheme, may_clip: bool) -> tuple[n
     else:
         loads = np.abs(weights).reshape(len(weights), -1) / scheme.limit
     steps = loads.max(axis=1).astype(np.float64)
-    if scheme == WIDE_DEPTHWISE:
-        steps = np.maximum(steps, np.abs(weights).sum(axis=(1, 2, 3)) / (DEPTHWISE_SUM_LIMIT - count / 2))
+    if scheme.summable:
+        steps = np.maximum(steps, np.abs(weights).sum(axis=(1, 2, 3)) / (SUM_LIMIT - count / 2))
     steps = np.where(steps > np.finfo(np.float32).tiny, steps, np.finfo(np.float32).tiny)
     if not may_clip or scheme.bits > 8:
         return steps, steps**2 / 12
