@@ -22,11 +22,11 @@ with atheris.instrument_imports(include=["tidl_ep._importers", "tidl_ep._compile
     from support.caffe_models import NETWORKS, CaffeNet
     from support.onnx_graphs import GraphBuilder
 
+    from tidl_ep import Error
     from tidl_ep._compiler import ir
     from tidl_ep._compiler.quantize.prototxt import RangeFile
     from tidl_ep._importers import config
     from tidl_ep._importers.caffe.convert import convert_caffe
-    from tidl_ep._importers.files import Error
     from tidl_ep._importers.inputs import model_inputs
     from tidl_ep._importers.prepare import prepare
 

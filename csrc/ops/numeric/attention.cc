@@ -41,7 +41,7 @@ class Attention : public FloatLayer {
     std::vector<Source> sources;
     std::vector<Matrices> inputs;
     Matrices output;
-    Sink sink;
+    ResultSink sink;
     ScratchLayout::Part<float> keys = {}, values = {}, queries = {}, scores = {}, mask = {}, sums = {}, spare = {};
 
     Matrix load(const Run& run, Input input, int64_t head, const Extent& part, float* target) const {
@@ -68,7 +68,7 @@ class Attention : public FloatLayer {
     return output_view_.stored(shape);
   }
 
-  Job prepare_result(Operands inputs, const Shape& result, const Sink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape& result, const ResultSink& sink) const override {
     const Sizes sizes = sizes_of(inputs);
     const auto plan = std::make_shared<Plan>(Plan{sizes, {}, {}, Matrices(output_view_, result, sizes.batch), sink});
     for (size_t input = 0; input < views_.size(); ++input) {

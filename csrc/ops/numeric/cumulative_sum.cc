@@ -12,7 +12,7 @@ class CumulativeSum : public LineTransform {
         reverse_(source.attributes.integer("reverse", 0, 1)) {}
 
  private:
-  Job prepare_result(Operands inputs, const Shape& result, const Sink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape& result, const ResultSink& sink) const override {
     return job_for(inputs[0], Lines(result, axes_), sink, sink.scratch(), [this](const LineBlock& block, std::byte*) {
       const int64_t apart = block.side_by_side ? 1 : block.length, step = block.side_by_side ? block.count : 1;
       for (int64_t line = 0; line < block.count; ++line) scan(block.values + line * apart, block.length, step);

@@ -44,13 +44,13 @@ void Source::load(const Run& run, const Patch& patch, float* values) const {
   });
 }
 
-ScratchLayout Sink::scratch() const {
+ScratchLayout ResultSink::scratch() const {
   ScratchLayout layout;
   layout.add<std::byte>(finisher_->scratch_bytes());
   return layout;
 }
 
-void Sink::finish(const Run& run, const Patch& patch, float* values, std::byte* scratch) const {
+void ResultSink::finish(const Run& run, const Patch& patch, float* values, std::byte* scratch) const {
   for_each_block(patch, channels_,
                  [&](const Block& block, int64_t offset) { finisher_->finish(values + offset, block, run, scratch); });
 }

@@ -34,13 +34,10 @@ class Source {
   int64_t channels_, pitch_;
 };
 
-// kernels/conv.h has a Sink too, which the linker must not take for this one.
-inline namespace numeric {
-
 // Where a prepared layer hands its result.
-class Sink {
+class ResultSink {
  public:
-  Sink(std::shared_ptr<const Finisher> finisher, const Shape& result)
+  ResultSink(std::shared_ptr<const Finisher> finisher, const Shape& result)
       : finisher_(std::move(finisher)), channels_(result.empty() ? 1 : result.back()) {}
 
   // The start of each thread's scratch is the function's. The layer adds its own parts.
@@ -53,8 +50,6 @@ class Sink {
   int64_t channels_;
 };
 
-}  // namespace numeric
-
 class FloatLayer : public Layer {
  public:
   std::vector<Shape> output_shapes(Operands inputs) const final;
@@ -66,7 +61,7 @@ class FloatLayer : public Layer {
 
   virtual Shape result_shape(Operands inputs) const = 0;
   // The job must not use shared scratch.
-  virtual Job prepare_result(Operands inputs, const Shape& result, const Sink& sink) const = 0;
+  virtual Job prepare_result(Operands inputs, const Shape& result, const ResultSink& sink) const = 0;
   // Tried first where there is no function, for a way that writes the output itself.
   virtual std::optional<Job> prepare_plain(Operands /*inputs*/, const Operand& /*output*/) const { return {}; }
 

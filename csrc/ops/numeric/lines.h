@@ -65,7 +65,7 @@ class LineTransform : public FloatLayer {
 
   // Calls transform(block, scratch) on each loaded tile. `layout` is the sink's, with the layer's own parts added.
   template <class Transform>
-  Job job_for(const Operand& input, const Lines& lines, const Sink& sink, ScratchLayout layout,
+  Job job_for(const Operand& input, const Lines& lines, const ResultSink& sink, ScratchLayout layout,
               const Transform& transform) const {
     const Source source(input_, 0, input);
     const auto values = layout.add<float>(lines.tile_floats());

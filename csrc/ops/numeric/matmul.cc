@@ -28,7 +28,7 @@ class MatMul : public FloatLayer {
     return output_view_.stored(shape);
   }
 
-  Job prepare_result(Operands inputs, const Shape& result, const Sink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape& result, const ResultSink& sink) const override {
     const Shape shape = output_view_.seen(result), batch = batch_of(shape);
     const int64_t rows = rows_of(shape), columns = shape.back(), depth = a_.seen(inputs[0].shape).back();
     const int64_t down = divide_up(rows, kRows), across = divide_up(columns, kColumns);

@@ -101,7 +101,7 @@ Matrix Matrices::load(const Source& source, const Run& run, int64_t index, const
   return {values, part.rows, part.columns, row_step_ ? stored.width : 0, column_step_};
 }
 
-void Matrices::finish(const Kernels& kernels, const Sink& sink, const Run& run, int64_t index, const Extent& part,
+void Matrices::finish(const Kernels& kernels, const ResultSink& sink, const Run& run, int64_t index, const Extent& part,
                       const Matrix& result, float* spare, std::byte* scratch) const {
   Matrix stored = column_step_ > 1 ? result.transposed() : result;
   if (stored.column_step != 1 || stored.row_step != stored.columns)

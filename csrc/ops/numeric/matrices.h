@@ -52,7 +52,7 @@ class Matrices {
   // Loads a part in the order in which it is stored.
   Matrix load(const Source& source, const Run& run, int64_t index, const Extent& part, float* values) const;
   // `spare` has room for the part.
-  void finish(const Kernels& kernels, const Sink& sink, const Run& run, int64_t index, const Extent& part,
+  void finish(const Kernels& kernels, const ResultSink& sink, const Run& run, int64_t index, const Extent& part,
               const Matrix& result, float* spare, std::byte* scratch) const;
 
  private:

@@ -22,7 +22,7 @@ class Normalize : public LineTransform {
     return inputs[0].shape;
   }
 
-  Job prepare_result(Operands inputs, const Shape& result, const Sink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape& result, const ResultSink& sink) const override {
     const Lines lines(result, axes_, group_);
     ScratchLayout layout = sink.scratch();
     const auto statistics = layout.add<float>(lines.tile_lines());

@@ -138,7 +138,7 @@ class Pool : public FloatLayer {
     return {.run = run, .thread_scratch = layout.bytes(), .method = "codes"};
   }
 
-  Job prepare_result(Operands inputs, const Shape&, const Sink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape&, const ResultSink& sink) const override {
     const auto shared = geometry(inputs[0].shape);
     const int64_t channels = shared->channels;
     const int64_t input_row = shared->axes[2].size * channels, output_row = shared->axes[2].outputs() * channels;

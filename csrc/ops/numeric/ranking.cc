@@ -95,7 +95,7 @@ class TopK : public Layer {
     });
   }
 
-  Job prepare_ranking(Operands inputs, const Sink& sink) const {
+  Job prepare_ranking(Operands inputs, const ResultSink& sink) const {
     const Lines lines(inputs[0].shape, axes_);
     const Source source(input_, 0, inputs[0]);
     const int64_t k = k_of(inputs), length = lines.length();

@@ -18,7 +18,7 @@ class Reduce : public FloatLayer {
  private:
   Shape result_shape(Operands inputs) const override { return axes_.reduced(inputs[0].shape, keep_axes_); }
 
-  Job prepare_result(Operands inputs, const Shape&, const Sink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape&, const ResultSink& sink) const override {
     const Lines lines(inputs[0].shape, axes_);
     if (fold_ == Fold::sum && axes_.end + 1 == inputs[0].shape.size()) {
       if (input_.format().type == DType::u8) return sum_codes(kernels_.row.add_columns_u8, inputs[0], lines, sink);
@@ -41,7 +41,7 @@ class Reduce : public FloatLayer {
   }
 
   // The same sums for long lines side by side, which are read row by row instead of being loaded whole.
-  Job sum_rows(const Operand& input, const Sink& sink) const {
+  Job sum_rows(const Operand& input, const ResultSink& sink) const {
     const Lines lines(input.shape, axes_, kPieceFloats / kPartials / 2);
     const Source source(input_, 0, input);
     const int64_t width = lines.tile_lines(), rows = round_up(kPieceFloats / width, kPartials);
@@ -75,7 +75,7 @@ class Reduce : public FloatLayer {
   // The sum over all pixels of each channel's codes, which is exact and so may be taken in any order.
   template <class Code>
   Job sum_codes(void (*add_columns)(const Code*, int64_t, int64_t, int64_t, int32_t*), const Operand& input,
-                const Lines& lines, const Sink& sink) const {
+                const Lines& lines, const ResultSink& sink) const {
     constexpr int64_t kWidth = 1024, kRows = 32768, kVectorCodes = 32;
     const int64_t channels = input.channels(), pitch = input.pitch, pixels = lines.length();
     const int64_t width = std::min(channels, kWidth), across = divide_up(channels, width);
@@ -118,7 +118,7 @@ class Reduce : public FloatLayer {
     return {.run = run, .thread_scratch = layout.bytes(), .method = "integer sums"};
   }
 
-  void finish(const Run& run, const Sink& sink, const Lines& lines, const Tile& tile, float* results,
+  void finish(const Run& run, const ResultSink& sink, const Lines& lines, const Tile& tile, float* results,
               std::byte* scratch) const {
     if (mean_ && lines.length() > 0) {
       for (int64_t i = 0; i < tile.count; ++i) results[i] /= static_cast<float>(lines.length());

@@ -142,10 +142,10 @@ class Resize : public FloatLayer {
     return pick_codes(inputs, output);
   }
 
-  Job prepare_result(Operands inputs, const Shape&, const Sink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape&, const ResultSink& sink) const override {
     const Source source(input_, 0, inputs[0]);
     return resampling_.picks() ? pick_floats(make_plan(inputs), source, sink)
-                               : blend_lines(make_plan(inputs), source, std::make_shared<const Sink>(sink));
+                               : blend_lines(make_plan(inputs), source, std::make_shared<const ResultSink>(sink));
   }
 
   // Another format is converted first, while the line is still short.
@@ -182,7 +182,7 @@ class Resize : public FloatLayer {
 
   // Without a sink, it blends straight into a dense float output.
   Job blend_lines(const std::shared_ptr<const ResizePlan>& plan, const Source& source,
-                  std::shared_ptr<const Sink> sink) const {
+                  std::shared_ptr<const ResultSink> sink) const {
     const int64_t taps = plan->taps, length = plan->output_line(), slot_size = round_up(length, 16) + 16;
     const int64_t piece = std::min(length, round_up(kPieceFloats / 2, plan->channels));
     ScratchLayout layout = sink ? sink->scratch() : ScratchLayout();
@@ -235,7 +235,7 @@ class Resize : public FloatLayer {
     return {.run = run, .thread_scratch = layout.bytes(), .method = plan->channels > 1 ? "pixels" : "planes"};
   }
 
-  Job pick_floats(const std::shared_ptr<const ResizePlan>& plan, const Source& source, const Sink& sink) const {
+  Job pick_floats(const std::shared_ptr<const ResizePlan>& plan, const Source& source, const ResultSink& sink) const {
     const int64_t pixels = plan->along.outputs(), bytes = plan->channels * sizeof(float);
     const int64_t piece = std::min(pixels, divide_up(kPieceFloats / 2, plan->channels));
     ScratchLayout layout = sink.scratch();

@@ -118,7 +118,7 @@ class GridSample : public FloatLayer {
     return {x, size, interpolation_, border_};
   }
 
-  Job prepare_result(Operands inputs, const Shape& result, const Sink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape& result, const ResultSink& sink) const override {
     ScratchLayout layout = sink.scratch();
     const Image image(input_, kernels_.row, inputs[0], layout);
     const Source grid(grid_, 1, inputs[1]);
@@ -179,7 +179,7 @@ class DeformedWindows : public FloatLayer {
     return shape;
   }
 
-  Job prepare_result(Operands inputs, const Shape& result, const Sink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape& result, const ResultSink& sink) const override {
     ScratchLayout layout = sink.scratch();
     const Image image(input_, kernels_.row, inputs[0], layout);
     const int64_t points = offset_groups_ * taps_, depth = result[3], height = result[1], width = result[2];

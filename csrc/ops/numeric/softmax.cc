@@ -12,7 +12,7 @@ class Softmax : public LineTransform {
   explicit Softmax(const LayerSource& source) : LineTransform(source) {}
 
  private:
-  Job prepare_result(Operands inputs, const Shape& result, const Sink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape& result, const ResultSink& sink) const override {
     const Lines lines(result, axes_);
     ScratchLayout layout = sink.scratch();
     const auto statistics = layout.add<float>(lines.tile_lines());
