@@ -2,9 +2,12 @@
 #pragma once
 
 #include "kernels/math.h"
+#include "kernels/move.h"
 #include "kernels/portable/transcendental.h"
 
 namespace tidl::TIDL_FAMILY {
+
+extern const MoveKernels kMove;
 
 // A place in a Cycle that moves on by one Quad at a time.
 class CyclePosition {
@@ -77,6 +80,8 @@ struct BlockConverter {
       convert_run(stored, values, block.rows * block.channels, block.scales, block.zero_points, block.period);
     } else if (block.channels >= kLanes) {
       convert_strips(stored, values, block);
+    } else if (block.rows >= kLanes && (block.period == 1 || block.period == block.channels)) {
+      convert_packed(stored, values, block);
     } else {
       convert_columns(stored, values, block);
     }
@@ -132,7 +137,27 @@ struct BlockConverter {
     }
   }
 
-  // Rows narrower than a vector: each vector holds one channel of several rows.
+  // Whole rows that are narrower than a vector and apart. A band of them is one run on its way through a buffer.
+  static void convert_packed(Stored* stored, Value* values, const CodecBlock& block) {
+    constexpr int64_t kBand = 128, kBytes = sizeof(Stored);
+    const auto [rows, channels, pitch, scales, zero_points, period] = block;
+    typename Direction::Plain codes[kBand * kLanes];
+    auto* const packed = reinterpret_cast<std::byte*>(codes);
+    const int64_t band = rows < kBand ? rows : kBand, width = channels * kBytes;
+    for (int64_t top = 0; top < rows; top += band) {
+      if (top + band > rows) top = rows - band;
+      if constexpr (!Direction::kStores) {
+        kMove.copy(
+            {reinterpret_cast<const std::byte*>(stored + top * pitch), pitch * kBytes, packed, width, band, width});
+      }
+      convert_run(codes, values + top * channels, band * channels, scales, zero_points, period);
+      if constexpr (Direction::kStores) {
+        kMove.copy({packed, width, reinterpret_cast<std::byte*>(stored + top * pitch), pitch * kBytes, band, width});
+      }
+    }
+  }
+
+  // Other rows narrower than a vector: each vector holds one channel of several rows.
   static void convert_columns(Stored* stored, Value* values, const CodecBlock& block) {
     constexpr int64_t kBand = 64;
     const auto [rows, channels, pitch, scales, zero_points, period] = block;
