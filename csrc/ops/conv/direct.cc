@@ -8,8 +8,11 @@
 namespace tidl::conv {
 namespace {
 
-constexpr int64_t kRowUnit = 12;  // A multiple of the kernels' tile heights.
-constexpr int64_t kMaxBlockRows = 192;
+constexpr int64_t kRowUnit = 12;             // A multiple of the kernels' tile heights.
+constexpr int64_t kColumnUnit = 2 * kPanel;  // And of their widths.
+constexpr int64_t kMaxBlockRows = 384;
+constexpr int64_t kLeastTasks = 12;
+constexpr int64_t kCachedInputBytes = 8 << 10;
 constexpr int64_t kCachedWeightBytes = 192 << 10;
 
 // Copies the input, padded and widened, into the shared scratch.
@@ -89,9 +92,8 @@ class Direct final : public Method {
     }
 
     const int64_t pixels = geometry.pixels(), columns = packed_.group_outputs;
-    const int64_t block_columns = std::min(columns, even_part(columns, columns <= 96 ? 96 : 64, kPanel));
-    const int64_t block_rows =
-        even_part(pixels, std::min(kMaxBlockRows, Outlet::kBlockValues / block_columns), kRowUnit);
+    const std::pair size = block_size(pixels, outlet);
+    const int64_t block_rows = size.first, block_columns = size.second;
     const int64_t row_blocks = divide_up(pixels, block_rows), group_blocks = divide_up(columns, block_columns);
     const int64_t column_blocks = packed_.groups * group_blocks;
     // Whichever of weights and input is larger passes through the cache, and through each thread, only once.
@@ -137,6 +139,21 @@ class Direct final : public Method {
 
  private:
   bool channelwise() const { return filter_.depthwise() && !filter_.quantized(); }
+
+  // The rows and columns of a task.
+  std::pair<int64_t, int64_t> block_size(int64_t pixels, const Outlet& outlet) const {
+    const int64_t columns = packed_.group_outputs;
+    const int64_t share = pixels * filter_.outputs / kLeastTasks;
+    const bool narrow = share < Outlet::kBlockValues && pixels * kColumnUnit <= Outlet::kBlockValues;
+    const int64_t most_columns = kColumnUnit * (narrow ? 1 : columns <= 3 * kColumnUnit ? 3 : 2);
+    const int64_t block_columns = std::min(columns, most_columns);
+    int64_t most_rows = Outlet::kBlockValues / block_columns;
+    // Codes need no buffer, so a shallow layer can spread the cost of starting a block over more of them.
+    if (outlet.direct()) {
+      most_rows = std::max(most_rows, std::min(kCachedInputBytes / (4 * packed_.steps), share / block_columns));
+    }
+    return {even_part(pixels, std::min(kMaxBlockRows, most_rows), kRowUnit), block_columns};
+  }
 
   std::optional<Staging> plan_staging(const Geometry& geometry, int64_t input_pitch, ScratchLayout& shared) const {
     const bool padded = geometry.y.padded() > geometry.y.input || geometry.x.padded() > geometry.x.input;
