@@ -44,7 +44,7 @@ class ExecutionProvider final : public Provider {
 
   Region match(const HostGraph& graph, const StoredSubgraph& subgraph) const try {
     const Region region = find_region(graph, subgraph.boundary);
-    require(same_files_ || hash_of(region) == subgraph.hash, "the nodes or weights that compute '",
+    require(same_files_ || has_hash(region, subgraph.hash), "the nodes or weights that compute '",
             subgraph.boundary.outputs.at(0)[0], "' differ");
     return region;
   } catch (const Error& error) {

@@ -136,19 +136,7 @@ Hash hash_of_operator(const HostNode& node) {
   return hash;
 }
 
-}  // namespace
-
-Region find_region(const HostGraph& graph, const Boundary& boundary) {
-  const Region ends{resolve(graph, boundary.inputs), resolve(graph, boundary.outputs), {}, {}};
-  try {
-    return walk_back(graph, ends, true);
-  } catch (const Error&) {
-    // A Shape node that was folded when compiling may look at any tensor of the model.
-    return walk_back(graph, ends, false);
-  }
-}
-
-std::string hash_of(const Region& region) {
+std::string hash_of_region(const Region& region, bool counts_parts) {
   std::unordered_map<const HostValue*, uint64_t> hashes = {{nullptr, 0}};
   const auto hash_of_source = [](const HostValue& value, size_t position) {
     const HostType type = value.type();
@@ -166,12 +154,32 @@ std::string hash_of(const Region& region) {
   };
   for (const HostNode* node : region.computation) {
     Hash hash = hash_of_operator(*node);
+    if (counts_parts && node->op_type == "Split") hash.number(node->outputs.size());
     for (const HostValue* value : node->inputs) hash.number(hash_of_value(value));
     for (const HostValue* value : node->outputs) hashes.emplace(value, hash.number(1).value());
   }
   Hash whole;
   for (const HostValue* value : region.outputs) whole.number(hash_of_value(value));
   return hash_text(whole.value());
+}
+
+}  // namespace
+
+Region find_region(const HostGraph& graph, const Boundary& boundary) {
+  const Region ends{resolve(graph, boundary.inputs), resolve(graph, boundary.outputs), {}, {}};
+  try {
+    return walk_back(graph, ends, true);
+  } catch (const Error&) {
+    // A Shape node that was folded when compiling may look at any tensor of the model.
+    return walk_back(graph, ends, false);
+  }
+}
+
+std::string hash_of(const Region& region) { return hash_of_region(region, true); }
+
+// Some artifacts of format 1 hold a hash that leaves out how many parts a Split has.
+bool has_hash(const Region& region, std::string_view hash) {
+  return hash == hash_of(region) || hash == hash_of_region(region, false);
 }
 
 Aliases aliases_of(const HostValue& value) {

@@ -22,6 +22,7 @@ Region find_region(const HostGraph& graph, const Boundary& boundary);
 
 // Covers operators, attributes, weights and the inputs' types. Names and the order of the nodes do not count.
 std::string hash_of(const Region& region);
+bool has_hash(const Region& region, std::string_view hash);
 
 Aliases aliases_of(const HostValue& value);
 

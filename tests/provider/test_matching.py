@@ -105,6 +105,19 @@ def test_a_changed_model_is_refused(compiled, change):
         compiled.open()
 
 
+def test_a_split_into_more_parts_is_refused(tmp_path):
+    def network(parts):
+        g = GraphBuilder(opset=13)
+        first = g.op("Split", g.conv(g.input([1, 4, 6, 6]), 4, 12), outputs=parts, axis=1)[0]
+        return g.model(g.op("ReduceMean", first, axes=[1])), g.frames(2)
+
+    model, frames = network(2)
+    compile_model(model, tmp_path, frames)
+    assert not run_with_placement(model, tmp_path, frames).on_cpu
+    with pytest.raises(Refusal, match="differ"):
+        open_session(network(3)[0], tmp_path)
+
+
 def test_external_data_counts(job):
     onnx.save(job.proto, job.model, save_as_external_data=True, location="weights.bin", size_threshold=0)
     job.compile()
