@@ -18,6 +18,10 @@ struct Cycle {
   int64_t period;
 };
 
+struct Bounds {
+  float low, high;
+};
+
 // A block of a stored tensor and its format.
 struct CodecBlock {
   int64_t rows;
@@ -27,11 +31,14 @@ struct CodecBlock {
   const float* scales;
   const float* zero_points;
   int64_t period;  // 1, or the tensor's channel count.
+  Bounds bounds;   // For store_clamped.
 };
 
 struct CodecKernels {
   void (*load)(const std::byte* first, const CodecBlock& block, float* values);
   void (*store)(const float* values, const CodecBlock& block, std::byte* first);
+  // The step `clamp` and then `store`, in one pass. For codes only.
+  void (*store_clamped)(const float* values, const CodecBlock& block, std::byte* first);
 };
 
 constexpr int kMaxArity = 3;

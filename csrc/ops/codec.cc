@@ -18,10 +18,10 @@ const CodecKernels& kernels_for(DType type, const MathKernels& math) {
 }
 
 CodecBlock locate(const Block& block, int64_t pitch, const AlignedVector<float>& scales,
-                  const AlignedVector<float>& zero_points) {
+                  const AlignedVector<float>& zero_points, Bounds bounds = {}) {
   const int64_t period = std::ssize(scales) - kWrap;
   const int64_t first = period == 1 ? 0 : block.channel;
-  return {block.rows, block.channels, pitch, scales.data() + first, zero_points.data() + first, period};
+  return {block.rows, block.channels, pitch, scales.data() + first, zero_points.data() + first, period, bounds};
 }
 
 }  // namespace
@@ -54,6 +54,12 @@ void Codec::load(const std::byte* tensor, int64_t pitch, const Block& block, flo
 void Codec::store(const float* values, const Block& block, std::byte* tensor, int64_t pitch) const {
   kernels_->store(values, locate(block, pitch, reciprocals_, zero_points_),
                   tensor + (block.row * pitch + block.channel) * size_of(format_.type));
+}
+
+void Codec::store_clamped(const float* values, Bounds bounds, const Block& block, std::byte* tensor,
+                          int64_t pitch) const {
+  kernels_->store_clamped(values, locate(block, pitch, reciprocals_, zero_points_, bounds),
+                          tensor + (block.row * pitch + block.channel) * size_of(format_.type));
 }
 
 }  // namespace tidl

@@ -10,7 +10,9 @@
 
 namespace tidl {
 
-struct CodecKernels;  // kernels/math.h
+// In kernels/math.h.
+struct Bounds;
+struct CodecKernels;
 
 // Channels [channel, channel + channels) of rows [row, row + rows). Where the format has one scale, a dense tensor may
 // be cut into rows of any length, by passing that length as the pitch.
@@ -32,6 +34,8 @@ class Codec {
   // A pitch of 0 loads one row again and again.
   void load(const std::byte* tensor, int64_t pitch, const Block& block, float* values) const;
   void store(const float* values, const Block& block, std::byte* tensor, int64_t pitch) const;
+  // For a quantized format only.
+  void store_clamped(const float* values, Bounds bounds, const Block& block, std::byte* tensor, int64_t pitch) const;
 
  private:
   Format format_;

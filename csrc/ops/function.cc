@@ -55,6 +55,7 @@ class Interpreter final : public Finisher {
       readers_[value].emplace(program_->operand(value)->codec, math, inputs[input_of(value)], output.shape);
     }
     schedule();
+    leave_clamp_to_store(broadcast_result);
   }
 
   size_t scratch_bytes() const override { return buffers_ * (piece_ + kWrap) * sizeof(float); }
@@ -125,6 +126,15 @@ class Interpreter final : public Finisher {
     piece_ = std::max(kLiveFloats / std::max<int64_t>(buffers_, 1) / kWrap * kWrap, kSmallestPiece);
   }
 
+  // A closing ReLU costs far less within the store than as a pass of its own.
+  void leave_clamp_to_store(bool broadcast_result) {
+    const std::optional<Program::Clamp> clamp = program_->closing_clamp();
+    if (!clamp || !program_->output.format().quantized()) return;
+    if (clamp->value == 0 ? broadcast_result : clamp->value < program_->first_step()) return;  // It may be a cycle.
+    instructions_.pop_back();
+    clamp_ = clamp;
+  }
+
   void finish_piece(float* result, const Block& block, const Run& run, float* buffers) const {
     const Program& program = *program_;
     const int first_step = program.first_step();
@@ -144,6 +154,10 @@ class Interpreter final : public Finisher {
       step.kernel->run(arguments, count, target);
       values[value] = {target, kNoPeriod};
     }
+    if (clamp_) {
+      return program.output.store_clamped(values[clamp_->value].data, clamp_->bounds, block, run.outputs[0],
+                                          output_pitch_);
+    }
     Cycle stored = values[program.last()];
     if (stored.period != kNoPeriod) {
       program.kernels.math.repeat(stored.data, stored.period, count, target);
@@ -157,6 +171,7 @@ class Interpreter final : public Finisher {
   int64_t output_pitch_;
   std::vector<std::optional<BroadcastReader>> readers_;  // By value.
   std::vector<Instruction> instructions_;
+  std::optional<Program::Clamp> clamp_;
   int buffers_ = 0;
   int64_t piece_ = 0;
 };
@@ -203,12 +218,9 @@ std::optional<LinearForm> Function::linear_form() const {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   LinearForm form{std::nullopt, -kInfinity, kInfinity};
   int value = program.last();
-  if (const Program::Step* clamp = program.step(value, "clamp")) {
-    const Program::Input *low = program.operand(clamp->values[1]), *high = program.operand(clamp->values[2]);
-    if (!low || !high || !low->scalar || !high->scalar || !(*low->scalar <= *high->scalar)) return std::nullopt;
-    form.low = *low->scalar;
-    form.high = *high->scalar;
-    value = clamp->values[0];
+  if (const std::optional<Program::Clamp> clamp = program.closing_clamp()) {
+    form = {std::nullopt, clamp->bounds.low, clamp->bounds.high};
+    value = clamp->value;
   }
   if (const Program::Step* add = program.step(value, "add")) {
     const auto [first, second] = std::minmax(add->values[0], add->values[1]);

@@ -66,4 +66,12 @@ const Program::Step* Program::step(int value, std::string_view name) const {
                                                                                    : nullptr;
 }
 
+std::optional<Program::Clamp> Program::closing_clamp() const {
+  const Step* clamp = step(last(), "clamp");
+  if (!clamp) return std::nullopt;
+  const Input *low = operand(clamp->values[1]), *high = operand(clamp->values[2]);
+  if (!low || !high || !low->scalar || !high->scalar || !(*low->scalar <= *high->scalar)) return std::nullopt;
+  return Clamp{clamp->values[0], {*low->scalar, *high->scalar}};
+}
+
 }  // namespace tidl

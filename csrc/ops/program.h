@@ -27,6 +27,11 @@ struct Program {
     std::span<const int> arguments() const { return {values.data(), static_cast<size_t>(kernel->arity)}; }
   };
 
+  struct Clamp {
+    int value;
+    Bounds bounds;
+  };
+
   // A standalone program has no value 0, and takes every input of the layer as an operand.
   Program(const LayerSource& source, bool standalone);
 
@@ -36,6 +41,8 @@ struct Program {
   const Input* operand(int value) const { return value > 0 && value < first_step() ? &operands[value - 1] : nullptr; }
   // The step that makes a value, if it has that name.
   const Step* step(int value, std::string_view name) const;
+  // The last step, if it clamps between two constant numbers that are in order.
+  std::optional<Clamp> closing_clamp() const;
 
   const Kernels& kernels;
   Codec output;

@@ -58,6 +58,21 @@ def test_conversion(source, target):
         check(None, {tensor: contents(rng, tensor)}, make_tensor(rng, shape, target))
 
 
+@pytest.mark.parametrize("target", FORMATS)
+def test_a_closing_clamp_within_the_store(target):
+    rng = np.random.default_rng(2)
+    for width in WIDTHS:
+        shape = (int(rng.integers(1, 200)), width)
+        tensor = make_tensor(rng, shape, "f32")
+        values = np.where(rng.random(shape) < 0.3, rng.choice(EDGES, shape), contents(rng, tensor))
+        for clamped in (tensor, step("neg", tensor)):
+            check(
+                step("clamp", clamped, -0.5, [2.0, np.inf][width % 2]),
+                {tensor: values},
+                make_tensor(rng, shape, target),
+            )
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16])
 @pytest.mark.parametrize("copies", [1, 9])
 def test_stores_round_to_even_and_saturate(dtype, copies):

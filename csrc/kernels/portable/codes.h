@@ -33,38 +33,42 @@ struct Load {
   using Plain = Element;
   static constexpr bool kStores = false;
 
-  TIDL_INLINE static void convert(Stored* stored, Value* values, F32 scale, F32 zero_point) {
+  TIDL_INLINE void convert(Stored* stored, Value* values, F32 scale, F32 zero_point) const {
     if constexpr (sizeof(Element) == sizeof(float)) {
       store(values, load(stored));
     } else {
       store(values, (to_float(load(stored)) - zero_point) * scale);
     }
   }
-  TIDL_INLINE static void convert_quad(Stored* stored, Value* values, const Quad& scale, const Quad& zero_point) {
+  TIDL_INLINE void convert_quad(Stored* stored, Value* values, const Quad& scale, const Quad& zero_point) const {
     for (int i = 0; i < 4; ++i) convert(stored + i * kLanes, values + i * kLanes, scale.parts[i], zero_point.parts[i]);
   }
 };
 
-template <class Element>
+template <class Element, bool kClamps>
 struct Store {
   using Stored = Element;
   using Value = const float;
   using Plain = Element;
   static constexpr bool kStores = true;
 
-  TIDL_INLINE static void convert(Stored* stored, Value* values, F32 scale, F32 zero_point) {
-    const F32 value = load(values);
+  F32 low = {}, high = {};
+
+  TIDL_INLINE F32 bounded(F32 value) const { return kClamps ? min(high, max(low, value)) : value; }
+  TIDL_INLINE void convert(Stored* stored, Value* values, F32 scale, F32 zero_point) const {
+    const F32 value = bounded(load(values));
     if constexpr (sizeof(Element) == sizeof(float)) {
       store(stored, value != value ? splat(kNan) : value);  // CPUs disagree on the sign and payload of a NaN.
     } else {
       store_rounded(stored, fma(value, scale, zero_point));
     }
   }
-  TIDL_INLINE static void convert_quad(Stored* stored, Value* values, const Quad& scale, const Quad& zero_point) {
+  TIDL_INLINE void convert_quad(Stored* stored, Value* values, const Quad& scale, const Quad& zero_point) const {
     if constexpr (sizeof(Element) == sizeof(float)) {
       for (int i = 0; i < 4; ++i) convert(stored + i * kLanes, values + i * kLanes, F32{}, F32{});
     } else {
-      store_rounded(stored, fma(load_quad(values), scale, zero_point).parts);
+      const Quad quad = each([this](F32 value) { return bounded(value); }, load_quad(values));
+      store_rounded(stored, fma(quad, scale, zero_point).parts);
     }
   }
 };
@@ -74,45 +78,49 @@ struct BlockConverter {
   using Stored = typename Direction::Stored;
   using Value = typename Direction::Value;
 
-  static void convert(Stored* stored, Value* values, const CodecBlock& block) {
-    const bool dense = block.pitch == block.channels && (block.period == 1 || block.period == block.channels);
+  static void convert(const Direction direction, Stored* stored, Value* values, const CodecBlock& block) {
+    // Rows of whole Quads are quicker as strips, unless one Quad of parameters serves the whole run.
+    const bool cycles =
+        block.period == block.channels && (block.period <= kQuadLanes || block.period % kQuadLanes != 0);
+    const bool dense = block.pitch == block.channels && (block.period == 1 || cycles);
     if ((dense || block.rows == 1) && block.rows * block.channels >= kLanes) {
-      convert_run(stored, values, block.rows * block.channels, block.scales, block.zero_points, block.period);
+      convert_run(direction, stored, values, block.rows * block.channels, block.scales, block.zero_points,
+                  block.period);
     } else if (block.channels >= kLanes) {
-      convert_strips(stored, values, block);
+      convert_strips(direction, stored, values, block);
     } else if (block.rows >= kLanes && (block.period == 1 || block.period == block.channels)) {
-      convert_packed(stored, values, block);
+      convert_packed(direction, stored, values, block);
     } else {
-      convert_columns(stored, values, block);
+      convert_columns(direction, stored, values, block);
     }
   }
 
   // At least one vector of neighbouring elements. The last vector overlaps the one before it.
-  static void convert_run(Stored* stored, Value* values, int64_t count, const float* scales, const float* zero_points,
-                          int64_t period) {
+  static void convert_run(const Direction direction, Stored* stored, Value* values, int64_t count, const float* scales,
+                          const float* zero_points, int64_t period) {
     int64_t i = 0;
-    if (period == 1) {
-      const F32 scale = load(scales), zero_point = load(zero_points);
+    if (period <= kQuadLanes && (period & (period - 1)) == 0) {
+      const Quad scale = load_quad(scales), zero_point = load_quad(zero_points);
       for (; i + kQuadLanes <= count; i += kQuadLanes)
-        Direction::convert_quad(stored + i, values + i, scale, zero_point);
+        direction.convert_quad(stored + i, values + i, scale, zero_point);
     } else {
       CyclePosition position(period);
       for (; i + kQuadLanes <= count; i += kQuadLanes, position.advance()) {
         const int64_t at = position.offset();
-        Direction::convert_quad(stored + i, values + i, load_quad(scales + at), load_quad(zero_points + at));
+        direction.convert_quad(stored + i, values + i, load_quad(scales + at), load_quad(zero_points + at));
       }
     }
     for (; i < count; i += kLanes) {
       const int64_t first = i + kLanes <= count ? i : count - kLanes;
       const int64_t at = static_cast<uint32_t>(first) % static_cast<uint32_t>(period);
-      Direction::convert(stored + first, values + first, load(scales + at), load(zero_points + at));
+      direction.convert(stored + first, values + first, load(scales + at), load(zero_points + at));
     }
   }
 
   // Rows that are apart or partial. A strip of channels keeps its parameters in registers for a few rows.
-  static void convert_strips(Stored* stored, Value* values, const CodecBlock& block) {
+  static void convert_strips(const Direction direction, Stored* stored, Value* values, const CodecBlock& block) {
     constexpr int64_t kBand = 32;
-    const auto [rows, channels, pitch, scales, zero_points, period] = block;
+    const auto [rows, channels, pitch, scales, zero_points, period, bounds] = block;
     for (int64_t top = 0; top < rows; top += kBand) {
       const int64_t bottom = top + kBand < rows ? top + kBand : rows;
       for (int64_t c = 0; c < channels;) {
@@ -123,13 +131,13 @@ struct BlockConverter {
         if (quad) {
           const Quad scale = load_quad(scales + at), zero_point = load_quad(zero_points + at);
           for (int64_t row = top; row < bottom; ++row) {
-            Direction::convert_quad(stored + row * pitch + c, values + row * channels + c, scale, zero_point);
+            direction.convert_quad(stored + row * pitch + c, values + row * channels + c, scale, zero_point);
           }
         } else {
           const F32 scale = load(scales + at), zero_point = load(zero_points + at);
 #pragma GCC unroll 2
           for (int64_t row = top; row < bottom; ++row) {
-            Direction::convert(stored + row * pitch + c, values + row * channels + c, scale, zero_point);
+            direction.convert(stored + row * pitch + c, values + row * channels + c, scale, zero_point);
           }
         }
         c += width;
@@ -138,9 +146,9 @@ struct BlockConverter {
   }
 
   // Whole rows that are narrower than a vector and apart. A band of them is one run on its way through a buffer.
-  static void convert_packed(Stored* stored, Value* values, const CodecBlock& block) {
+  static void convert_packed(const Direction direction, Stored* stored, Value* values, const CodecBlock& block) {
     constexpr int64_t kBand = 128, kBytes = sizeof(Stored);
-    const auto [rows, channels, pitch, scales, zero_points, period] = block;
+    const auto [rows, channels, pitch, scales, zero_points, period, bounds] = block;
     typename Direction::Plain codes[kBand * kLanes];
     auto* const packed = reinterpret_cast<std::byte*>(codes);
     const int64_t band = rows < kBand ? rows : kBand, width = channels * kBytes;
@@ -150,7 +158,7 @@ struct BlockConverter {
         kMove.copy(
             {reinterpret_cast<const std::byte*>(stored + top * pitch), pitch * kBytes, packed, width, band, width});
       }
-      convert_run(codes, values + top * channels, band * channels, scales, zero_points, period);
+      convert_run(direction, codes, values + top * channels, band * channels, scales, zero_points, period);
       if constexpr (Direction::kStores) {
         kMove.copy({packed, width, reinterpret_cast<std::byte*>(stored + top * pitch), pitch * kBytes, band, width});
       }
@@ -158,9 +166,9 @@ struct BlockConverter {
   }
 
   // Other rows narrower than a vector: each vector holds one channel of several rows.
-  static void convert_columns(Stored* stored, Value* values, const CodecBlock& block) {
+  static void convert_columns(const Direction direction, Stored* stored, Value* values, const CodecBlock& block) {
     constexpr int64_t kBand = 64;
-    const auto [rows, channels, pitch, scales, zero_points, period] = block;
+    const auto [rows, channels, pitch, scales, zero_points, period, bounds] = block;
     typename Direction::Plain codes[kBand] = {};
     float floats[kBand] = {};
     for (int64_t top = 0; top < rows; top += kBand) {
@@ -179,7 +187,7 @@ struct BlockConverter {
         };
         const F32 scale = splat(scales[period == 1 ? 0 : c]), zero_point = splat(zero_points[period == 1 ? 0 : c]);
         copy(!Direction::kStores);
-        for (int64_t i = 0; i < count; i += kLanes) Direction::convert(codes + i, floats + i, scale, zero_point);
+        for (int64_t i = 0; i < count; i += kLanes) direction.convert(codes + i, floats + i, scale, zero_point);
         copy(Direction::kStores);
       }
     }
@@ -187,12 +195,19 @@ struct BlockConverter {
 };
 
 template <class Element>
-constexpr CodecKernels kCodecKernels = {
-    [](const std::byte* first, const CodecBlock& block, float* values) {
-      BlockConverter<Load<Element>>::convert(reinterpret_cast<const Element*>(first), values, block);
-    },
-    [](const float* values, const CodecBlock& block, std::byte* first) {
-      BlockConverter<Store<Element>>::convert(reinterpret_cast<Element*>(first), values, block);
-    }};
+void load_block(const std::byte* first, const CodecBlock& block, float* values) {
+  BlockConverter<Load<Element>>::convert({}, reinterpret_cast<const Element*>(first), values, block);
+}
+
+template <class Element, bool kClamps>
+void store_block(const float* values, const CodecBlock& block, std::byte* first) {
+  BlockConverter<Store<Element, kClamps>>::convert({splat(block.bounds.low), splat(block.bounds.high)},
+                                                   reinterpret_cast<Element*>(first), values, block);
+}
+
+template <class Element>
+constexpr CodecKernels kCodecKernels = {load_block<Element>, store_block<Element, false>, store_block<Element, true>};
+template <>
+inline constexpr CodecKernels kCodecKernels<float> = {load_block<float>, store_block<float, false>, nullptr};
 
 }  // namespace tidl::TIDL_FAMILY
