@@ -48,7 +48,7 @@ def test_large_three_by_three_layers_are_left_to_winograd():
     assert depths[:2] == [0, 0] and depths[2] >= 2
 
 
-def fragile_scores():
+def fragile_scores(dead_branch=False):
     """Small scores, which rest on the difference of two large channels, joined to large and sturdy boxes."""
     g = GraphBuilder()
     x = g.input([1, 16, 12, 12])
@@ -56,6 +56,8 @@ def fragile_scores():
     twins = g.weights(1, 16, 1, 1) + 0.02 * g.weights(4, 16, 1, 1)
     hidden = g.op("Relu", g.op("Conv", x, twins, np.full(4, 3.0)))
     scores = g.op("Conv", hidden, np.reshape([1.0, -1, 1, -1], (1, 4, 1, 1)))
+    if dead_branch:
+        boxes = g.op("Add", boxes, g.op("Conv", hidden, 1e-41 * g.weights(4, 4, 1, 1)))
     return Job(g, g.op("Concat", boxes, scores, axis=1))
 
 
@@ -66,6 +68,22 @@ def test_each_part_of_an_output_is_judged_on_its_own_scale(monkeypatch, probes):
     assert sorted(part.channels for part in sensitivity.output_parts(job.graph)) == [1, 4]
     types = {len(layer.attributes["bias"]): stored_type(layer.inputs[0]) for layer in convs(job.quantize())}
     assert (types[1], types[48]) == ("int16", "uint8")
+
+
+def test_filters_too_small_for_any_scale_do_not_drown_the_other_noise():
+    [scores] = (
+        layer for layer in convs(fragile_scores(dead_branch=True).quantize()) if len(layer.attributes["bias"]) == 1
+    )
+    assert stored_type(scores.inputs[0]) == "int16"
+
+
+def test_short_filters_on_16_bits_never_leave_32():
+    g = GraphBuilder()
+    job = Job(g, chain(g, g.input([1, 3, 32, 32]), 3, 64, kernel=7))
+    [layer] = convs(job.quantize(wide_outputs=("x0",)))
+    magnitudes = np.abs(layer.attributes["weights"].astype(int))
+    assert stored_type(layer.inputs[0]) == "int16" and magnitudes.max() > 1000
+    assert magnitudes.sum(axis=(1, 2, 3)).max() <= 65535
 
 
 def test_promotion_can_be_forbidden():

@@ -26,6 +26,7 @@ SAMPLED_FILTERS = 64
 MANY_WEIGHTS = 2**18  # from here, a layer with few rows is bound by their bytes
 LONGEST_SUMMABLE = 4096  # weights in a filter; a longer one would get under 7 bits
 SAFELY_SUMMABLE = 256  # these keep about 11 bits
+SMALLEST_FELT_WEIGHT = 2.0**-111  # below this, even 16-bit steps would be subnormal
 COMPENSATED_SHARE = 0.7  # the harm of compensated weight errors, beside that of white noise of their energy
 
 
@@ -80,9 +81,11 @@ def with_weight_noise(
         np.resize(values, groups * weights.shape[3]).reshape(groups, -1).mean(axis=0)
         for values in (summary.active, summary.variance / form.scales.astype(np.float64) ** 2)
     )
-    from_input = filters[sample] @ np.einsum("ohwc,ohwc,c->o", weights, weights, active, dtype=np.float64) / 12
+    # Training can leave filters too small for any scale. They round to zero, which is no error worth a price.
+    felt = np.where(np.abs(weights).max(axis=(1, 2, 3)) > SMALLEST_FELT_WEIGHT, filters[sample], 0)
+    from_input = felt @ np.einsum("ohwc,ohwc,c->o", weights, weights, active, dtype=np.float64) / 12
     if not from_input:
         return [option._replace(noise=float(option.scheme.depth)) for option in options]
     exposure = COMPENSATED_SHARE * input_noise / from_input * variance.mean() * weights[0].size
     weights = weights.reshape(-1, *tap_shape(layer)[1:])
-    return [o._replace(noise=exposure * filters[sample] @ choose_steps(weights, o.scheme, True)[1]) for o in options]
+    return [o._replace(noise=exposure * felt @ choose_steps(weights, o.scheme, True)[1]) for o in options]
