@@ -157,6 +157,7 @@ def test_the_pictures_in_the_artifacts_are_well_formed_and_name_everything(tidl)
         ("check photos/0.png", "not an ONNX model"),
         ("check m.onnx --option tensor_bits", "takes KEY=VALUE"),
         ("check m.onnx --html m.onnx", "is an input of this command"),
+        ("run m.onnx art --data list.txt -o photos/0.png", "is an image"),
         ("check m.onnx --html photos", "is a folder"),
         ("check m.onnx --custom-ops ghost.so", "ghost.so"),
         ("compile m.onnx", "--data is needed"),

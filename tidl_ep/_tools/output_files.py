@@ -10,6 +10,7 @@ import numpy as np
 from .._compiler.model_files import ModelFiles
 from .._files import Error, write_file
 from .._importers.frames import holds_frames
+from .._importers.images import is_image
 
 
 def files_read(model: Path | None = None, artifacts: Path | None = None, data: Iterable[Path] = ()) -> Iterator[Path]:
@@ -31,6 +32,8 @@ def refuse_overwriting(path: Path | None, inputs: Iterable[Path | None]) -> None
         raise Error(f"{path} is a folder; name a file to write")
     if path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs):
         raise Error(f"{path} is an input of this command; name another file to write")
+    if path.is_file() and is_image(path):  # a list may name it
+        raise Error(f"{path} is an image; name another file to write")
 
 
 def numbers_in(outputs: Mapping[str, np.ndarray], name: str) -> np.ndarray:
