@@ -92,7 +92,7 @@ def of_comparison(result: Comparison) -> View:
         ]
         for output in result.outputs
     ]
-    outputs = Table("Outputs", ["Output"], ["dB", "Max error", "Equal", "Frames of another shape"], rows).trimmed()
+    outputs = Table("Outputs", ["Output"], ["dB", "Max error", "Equal", "Frames not comparable"], rows).trimmed()
     return View([layers, outputs], _verdict(result))
 
 
