@@ -27,6 +27,18 @@ std::string describe(std::span<const int64_t> shape) {
   return '[' + text + ']';
 }
 
+Shape broadcast_together(const Shape& a, const Shape& b) {
+  Shape result = a.size() > b.size() ? a : b;
+  for (size_t i = 1; i <= std::min(a.size(), b.size()); ++i) {
+    const int64_t left = a[a.size() - i], right = b[b.size() - i];
+    if (left != right && left != 1 && right != 1) {
+      fail("the shapes ", describe(a), " and ", describe(b), " do not broadcast together");
+    }
+    result[result.size() - i] = left == 1 ? right : left;
+  }
+  return result;
+}
+
 Array Array::copy_of(DType type, Shape shape, const void* source) {
   const size_t bytes = element_count(shape) * size_of(type);
   const auto storage = std::make_shared<AlignedVector<std::byte>>(bytes + kSlack);

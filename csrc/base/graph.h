@@ -43,6 +43,7 @@ constexpr int64_t kMaxElements = (int64_t{1} << 31) - 1;
 // Refuses negative sizes and anything past the limits above, so later products of a shape cannot overflow.
 int64_t element_count(std::span<const int64_t> shape);
 std::string describe(std::span<const int64_t> shape);
+Shape broadcast_together(const Shape& a, const Shape& b);
 
 // Dense constant data, followed by kSlack readable bytes. Copies share the data.
 struct Array {

@@ -233,18 +233,7 @@ std::optional<LinearForm> Function::linear_form() const {
 
 Shape Function::output_shape(const Shape& result, Operands inputs) const {
   Shape shape = result;
-  for (const Operand& operand : inputs.subspan(program_->own_inputs)) {
-    const Shape before = shape;
-    if (operand.shape.size() > shape.size()) shape.insert(shape.begin(), operand.shape.size() - shape.size(), 1);
-    auto size = shape.end() - operand.shape.size();
-    for (const int64_t own : operand.shape) {
-      if (*size == 1) *size = own;
-      if (own != 1 && own != *size) {
-        fail("the shapes ", describe(before), " and ", describe(operand.shape), " do not broadcast together");
-      }
-      ++size;
-    }
-  }
+  for (const Operand& operand : inputs.subspan(program_->own_inputs)) shape = broadcast_together(shape, operand.shape);
   return shape;
 }
 

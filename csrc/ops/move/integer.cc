@@ -74,15 +74,7 @@ class Integer : public Layer {
 
   std::vector<Shape> output_shapes(Operands inputs) const override {
     Shape shape;
-    for (const Operand& input : inputs) {
-      if (input.shape.size() > shape.size()) shape.insert(shape.begin(), input.shape.size() - shape.size(), 1);
-      auto size = shape.end() - std::ssize(input.shape);
-      for (const int64_t other : input.shape) {
-        if (*size == 1) *size = other;
-        if (other != 1 && other != *size) fail("the shape ", describe(input.shape), " does not broadcast");
-        ++size;
-      }
-    }
+    for (const Operand& input : inputs) shape = broadcast_together(shape, input.shape);
     return {shape};
   }
 

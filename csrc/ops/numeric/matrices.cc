@@ -109,14 +109,4 @@ void Matrices::finish(const Kernels& kernels, const ResultSink& sink, const Run&
   sink.finish(run, patch(index, part), stored.values, scratch);
 }
 
-Shape broadcast_together(const Shape& a, const Shape& b) {
-  Shape result = a.size() > b.size() ? a : b;
-  for (size_t i = 1; i <= std::min(a.size(), b.size()); ++i) {
-    const int64_t left = a[a.size() - i], right = b[b.size() - i];
-    require(left == right || left == 1 || right == 1, describe(a), " and ", describe(b), " do not broadcast");
-    result[result.size() - i] = left == 1 ? right : left;
-  }
-  return result;
-}
-
 }  // namespace tidl

@@ -66,6 +66,4 @@ class Matrices {
 inline Shape batch_of(const Shape& matrices) { return {matrices.begin(), matrices.end() - 2}; }
 inline int64_t rows_of(const Shape& matrices) { return matrices.end()[-2]; }
 
-Shape broadcast_together(const Shape& a, const Shape& b);
-
 }  // namespace tidl
