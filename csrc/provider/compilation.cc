@@ -110,6 +110,7 @@ void CompilationProvider::open(const HostGraph& graph) {
 }
 
 std::vector<Region> CompilationProvider::find_regions(const HostGraph& graph) {
+  require_exportable(graph);
   if (!opened_) open(graph);
   std::vector<Boundary> boundaries;
   const std::string model = export_model(graph);

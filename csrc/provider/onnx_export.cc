@@ -28,6 +28,11 @@ struct AttributeForm {
 };
 constexpr AttributeForm kAttributeForms[] = {{}, {2, 3}, {7, 8}, {1, 2}, {6, 7}, {3, 4}, {8, 9}, {5, 6}, {4, 5}};
 
+void require_within_limit(size_t bytes) {
+  require(bytes <= kMaxModelBytes,
+          "the model's weights exceed 2 GiB, which is the most that can be compiled; split the model");
+}
+
 // Protocol Buffers' wire format.
 class Message {
  public:
@@ -44,8 +49,7 @@ class Message {
     return *this;
   }
   Message& append(std::string_view value) {
-    require(bytes_.size() + value.size() <= kMaxModelBytes,
-            "the model's weights exceed 2 GiB, which is the most that can be compiled; split the model");
+    require_within_limit(bytes_.size() + value.size());
     bytes_ += value;
     return *this;
   }
@@ -153,6 +157,12 @@ Message graph_message(const HostGraph& graph) {
 }
 
 }  // namespace
+
+void require_exportable(const HostGraph& graph) {
+  size_t weight_bytes = 0;
+  for (const HostValue* value : graph.initializers) weight_bytes += value->initializer().bytes.size();
+  require_within_limit(weight_bytes);
+}
 
 std::string export_model(const HostGraph& graph) {
   Message model;

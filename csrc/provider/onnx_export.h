@@ -10,4 +10,7 @@ namespace tidl {
 // Weights that the model also lists as inputs are written as constants.
 std::string export_model(const HostGraph& graph);
 
+// Refuses a model past the limit without reading its external weights, which are only mapped so far.
+void require_exportable(const HostGraph& graph);
+
 }  // namespace tidl

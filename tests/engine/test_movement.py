@@ -243,6 +243,7 @@ def test_casts_wrap_integers_and_saturate_floats(rng):
         ("pad", [[-2, 0, 1, 0]], {"mode": "wrap"}, "empty axis"),
         ("pad", [[2**63 - 1, 0, 1, 0]], {"mode": "edge"}, "too large"),
         ("expand", [[2, 2]], {}, "does not broadcast"),
+        ("depth_to_space", [], {"blocks": [2**15 + 1, 1]}, "32768"),
         ("tile", [[2**30, 2**30]], {}, "past the limit"),
         ("concat", [[[1, 2]]], {"axis": 0}, "differ outside axis 0"),
         ("transpose", [], {"order": [0, 0]}, "not a permutation"),

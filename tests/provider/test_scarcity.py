@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from support.onnx_graphs import GraphBuilder
 from support.sessions import COMPILE, Refusal, compile_model, open_session, settings
@@ -25,9 +26,9 @@ def limited(kind, amount):
         resource.setrlimit(kind, previous)
 
 
-def little_memory():
+def little_memory(mapped=0):
     in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    return limited(resource.RLIMIT_AS, in_use + 200 * MIB)
+    return limited(resource.RLIMIT_AS, in_use + mapped + 200 * MIB)
 
 
 def small_files():
@@ -110,6 +111,20 @@ def test_a_huge_artifact_is_refused_in_little_memory(compiled, name, size, verdi
     os.truncate(compiled.folder / name, size)  # a hole, which takes no space
     with little_memory(), pytest.raises(Refusal, match=f"{name}.*{verdict}"):
         compiled.open()
+
+
+def test_a_huge_model_is_refused_before_its_weights_are_read(tmp_path):
+    g, side = GraphBuilder(), 24_000
+    model = g.model(g.op("MatMul", g.input([1, side]), "huge"))
+    weights = model.graph.initializer.add(name="huge", data_type=onnx.TensorProto.FLOAT, dims=[side, side])
+    weights.data_location = onnx.TensorProto.EXTERNAL
+    weights.external_data.add(key="location", value="weights.bin")
+    (path := tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    (tmp_path / "weights.bin").touch()
+    os.truncate(tmp_path / "weights.bin", 4 * side**2)
+    # Mapping the file takes that much address space; copying it would take as much again.
+    with little_memory(4 * side**2), pytest.raises(Refusal, match="weights exceed 2 GiB"):
+        open_session(path, None, provider=COMPILE)
 
 
 def test_a_huge_list_of_names_is_refused_in_little_memory(job, tmp_path):
