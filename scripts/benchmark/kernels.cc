@@ -60,7 +60,7 @@ class Bench {
       product("16-bit", kernels_.product_i16, inputs, 2, 0, 1);
     }
     for (const int taps : {3, 5, 7}) {
-      for (const int stride : {1, 2}) depthwise(taps, stride);
+      for (const int stride : {1, 2}) taps == 3 && kernels_.depthwise_band ? band(stride) : depthwise(taps, stride);
     }
   }
 
@@ -94,6 +94,20 @@ class Bench {
     const std::string side = std::to_string(taps);
     report("depthwise " + side + "x" + side + ", stride " + std::to_string(stride),
            rate(job.pixels * kColumns * taps * taps, [&] { kernels_.depthwise(job, sink_); }), 1);
+  }
+
+  void band(int stride) const {
+    constexpr int kPixels = kRows / 2;
+    const int64_t width = kPixels * stride + 2;
+    const std::byte* rows[5];
+    for (int row = 0; row < 5; ++row) rows[row] = zeros<std::byte>() + (row + 1) * 2048;
+    Lookahead none;
+    const DepthwiseBand job{rows, rows[0],          true,    kColumns, width, 0, stride,
+                            1,    zeros<int16_t>(), kPixels, kColumns, &none};
+    Sink lower = sink_;
+    lower.codes += kPixels * kColumns;
+    report("depthwise 3x3 band, stride " + std::to_string(stride),
+           rate(kRows * kColumns * 9, [&] { kernels_.depthwise_band(job, sink_, lower); }), 1);
   }
 
   const ConvKernels& kernels_;
