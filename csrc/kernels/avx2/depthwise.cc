@@ -100,8 +100,6 @@ template <class Kind, int kVectors>
     const int pixels = row.pixels - x < kPixels ? static_cast<int>(row.pixels - x) : kPixels;
     if (sink.offset_highs) {
       output.take_wide(tile, pixels, [](int, int) { return splat(0); });
-    } else if (pixels == kPixels) {
-      output.take(tile);
     } else {
       output.take(tile, pixels);
     }

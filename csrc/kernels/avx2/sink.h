@@ -165,8 +165,6 @@ class PanelSink {
       TIDL_UNROLL for (int r = 0; r < kRows; ++r) {
         TIDL_UNROLL for (int v = 0; v < kVectors; ++v) values[r][v] = min(values[r][v], constants_.highs[v]);
       }
-    } else if (count_ == kVectors * kLanes) {
-      return store_tile(values, rows, kVectors * kLanes, false);
     }
     int count = count_;
     asm volatile("" : "+r"(count));  // Or every strip would first work out how to store each size of remainder.

@@ -58,16 +58,14 @@ struct Cursor {
   int64_t origins[kRows] = {};
 };
 
-// Calls Kernel::run<rows, vectors>(strip, arguments...), with ever lower tiles for the rows that are left over.
+// Calls Kernel::run<rows, vectors>(strip, arguments...), and again for the rows that are left over.
 template <class Kernel, int kRows, int kVectors, class... Arguments>
-[[gnu::always_inline]] inline void tile_rows(Strip strip, const Arguments&... arguments) {
+[[gnu::always_inline]] inline void tile_rows(const Strip strip, const Arguments&... arguments) {
   const int64_t whole = strip.end - static_cast<uint32_t>(strip.end - strip.row) % kRows;
-  if (whole > strip.row)
+  if (whole > strip.row) {
     Kernel::template run<kRows, kVectors>({strip.row, whole, strip.column, strip.count}, arguments...);
-  if constexpr (kRows > 1) {
-    strip.row = whole;
-    if (whole < strip.end) tile_rows<Kernel, kRows == 6 ? 4 : (kRows + 1) / 2, kVectors>(strip, arguments...);
   }
+  if (whole < strip.end) Kernel::template run<1, kVectors>({whole, strip.end, strip.column, strip.count}, arguments...);
 }
 
 // Tiles two panels wide and half as high need fewer instructions, which counts most where another thread shares the
