@@ -21,7 +21,7 @@ Argument = bytes | np.ndarray
 
 
 class _Answer(IntEnum):
-    RESULT, REFUSAL, NOTE, WARNING = range(4)
+    RESULT, REFUSAL, NOTE, WARNING, INTERRUPTION = range(5)
 
 
 class _Item(ctypes.Structure):
@@ -86,7 +86,8 @@ def serve(server: Server) -> None:
             results = server(session, verb.decode(), [_read(items[i]) for i in range(count)], Log(call))
             _answer(call, _Answer.RESULT, results)
         except KeyboardInterrupt:
-            pass  # Left without an answer, the provider raises the signal again.
+            # This takes back a result that was already given. Left without one, the provider raises the signal again.
+            _answer(call, _Answer.INTERRUPTION, [])
         except BaseException as error:
             _answer(call, _Answer.REFUSAL, [(str(error) or repr(error)).encode(errors="backslashreplace")])
 

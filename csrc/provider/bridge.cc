@@ -18,7 +18,7 @@ struct Item {
   size_t bytes;
 };
 
-enum Answer { kResult, kRefusal, kNote, kWarning };
+enum Answer { kResult, kRefusal, kNote, kWarning, kInterruption };
 
 struct Call;
 using Handler = void (*)(Call* call, const void* session, const char* verb, const Item* items, size_t count);

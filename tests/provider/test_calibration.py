@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import re
 import signal
 
@@ -21,6 +22,7 @@ from support.sessions import (
     signal_to_noise,
 )
 
+from tidl_ep import _bridge
 from tidl_ep._compiler import calibration, session
 from tidl_ep._compiler.artifacts import read_artifacts
 
@@ -117,6 +119,21 @@ def test_ctrl_c_arrives_as_such_and_the_next_run_resumes(job, compiled_once, mon
     assert raised.value.__context__ is None
     compiler.run(None, job.frames[2])
     np.testing.assert_array_equal(job.run(), compiled_once.run())
+
+
+@pytest.mark.parametrize("earlier_results", [0, 1])
+def test_ctrl_c_just_after_an_answer_is_not_lost(job, monkeypatch, interruptible, earlier_results):
+    answer, results = _bridge._answer, itertools.count()
+
+    def answer_and_press_ctrl_c(call, kind, values):
+        answer(call, kind, values)
+        if kind == _bridge._Answer.RESULT and next(results) == earlier_results:
+            signal.raise_signal(signal.SIGINT)
+
+    compiler = job.open({FRAMES: 3}, provider=COMPILE)
+    monkeypatch.setattr(_bridge, "_answer", answer_and_press_ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        compiler.run(None, job.frames[0])
 
 
 def test_32_bits_leave_the_model_in_float_and_say_so(job, capfd):
