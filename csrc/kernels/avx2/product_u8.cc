@@ -76,7 +76,7 @@ void multiply(const Product& product, const Sink& sink) {
 void product_u8(const Product& product, const Sink& sink) {
   if (product.depth == 1) return multiply<1>(product, sink);
   if (product.depth == 2) return multiply<2>(product, sink);
-  multiply<4>(product, sink);  // Deeper than 4 is no faster: the additions then fill the pipes.
+  multiply<4>(product, sink);  // Deeper than 4 gains little: the additions then fill the pipes.
 }
 
 }  // namespace tidl::avx2

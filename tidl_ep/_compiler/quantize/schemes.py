@@ -10,7 +10,7 @@ import numpy as np
 
 from ..ir import Layer
 
-DEPTHS = (1, 2, 4)  # the format allows 8, which is no faster on AVX2
+DEPTHS = (1, 2, 4)  # the format allows 8, which is hardly faster on AVX2
 SET_LIMIT = 128
 SUM_LIMIT = 65535  # of a filter's magnitudes, so that 16-bit inputs cannot overflow 32 bits
 FEWEST_DENSE_CHANNELS = 4  # one step of the 8-bit kernels
