@@ -102,11 +102,11 @@ class Direct final : public Method {
 
     // Where output and input pixels go in step, all blocks have the origins of the first.
     const bool in_step = filter_.pointwise();
-    std::vector<int64_t> first_origins(in_step ? block_rows : 0);
-    for (size_t row = 0; row < first_origins.size(); ++row) first_origins[row] = row * pitch;
+    std::vector<int64_t> first_origins(in_step ? std::min(block_rows, pixels) : 0);
+    find_origins(geometry, pitch, 0, std::ssize(first_origins), first_origins.data());
 
     ScratchLayout layout;
-    const auto origins = layout.add<int64_t>(block_rows);
+    const auto origins = layout.add<int64_t>(in_step ? 0 : block_rows);
     outlet.reserve(layout, block_rows * block_columns);
     auto run_all = [=, this](const Run& run) {
       if (staging) staging->run(run);
