@@ -143,7 +143,8 @@ class Planner:
             return noiseless_options(layer, schemes, wide_input, self.statistics)
 
         if form is None or form.dtype == WIDE:
-            return Menu(riskless(options(True), layer), riskless(options(True), layer))
+            wide = riskless(options(True), layer)
+            return Menu(wide, wide)
         if layer.inputs[0] not in noises:  # pinned, and so not probed
             return Menu(riskless(options(False), layer), riskless(options(True), layer))
         filters = filter_importance(layer, self.importance, self.statistics)
