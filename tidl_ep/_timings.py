@@ -16,9 +16,7 @@ def benchmark_data(session: Any) -> dict[str, int]:
     """Timestamps of the session's latest run, in nanoseconds on the clock of `time.monotonic_ns`."""
     if any(name.startswith("TIDL") for name in session.get_providers()):
         session.set_ep_dynamic_options(_REQUEST)
-        start, end, *stamps = _bridge.take_timings()
-    else:
-        (start, end), stamps = _times_without_provider(session), []
+    start, end, *stamps = _bridge.take_timings() or _times_without_provider(session)
     data = {"ts:run_start": start, "ts:run_end": end}
     for index in range(len(stamps) // 3):
         entered, ready, left = stamps[3 * index : 3 * index + 3]

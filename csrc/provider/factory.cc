@@ -11,9 +11,15 @@ using namespace ort;
 // `import tidl_ep` registers the library under a name of its own, which leaves the providers' names free for users.
 constexpr std::string_view kPackageRegistration = "tidl_ep.providers";
 
+// Every device policy picks one CPU device: any plugin's before ONNX Runtime's own, and among plugins the first by
+// name. CreateEp is not told why it is called. So a provider that takes no nodes sorts before ours, and is picked.
+constexpr const char* kStandAsideProvider = "StandAsideExecutionProvider";
+// A default option of its device. It shows our providers that a delegate has picked them along with every other.
+constexpr const char* kStandAsideOption = "picked";
+
 struct Kind {
   const char* name;
-  std::unique_ptr<Provider> (*make)(SessionSettings);
+  std::unique_ptr<Provider> (*make)(SessionSettings);  // Null for the one that stands aside.
 };
 using Factory = Handle<EpFactory, const Kind>;
 
@@ -24,6 +30,19 @@ SessionSettings read_settings(const OrtSessionOptions* options, const OrtLogger*
   const size_t count = GetKeyValuePairs.get(entries.get(), &keys, &values);
   for (size_t i = 0; i < count; ++i) settings.entries[keys[i]] = values[i];
   return settings;
+}
+
+std::unique_ptr<BasicProvider> make_provider(const Kind& kind, SessionSettings settings) {
+  const bool picked_blindly =
+      settings.options_of(kStandAsideProvider).contains(kStandAsideOption) && settings.options_of(kind.name).empty();
+  if (!kind.make || picked_blindly) return std::make_unique<BasicProvider>(kind.name);
+  return kind.make(std::move(settings));
+}
+
+OrtEpDevice* make_device(OrtEpFactory* factory, const OrtHardwareDevice* hardware) {
+  const Owned<OrtKeyValuePairs, ReleaseKeyValuePairs> options(CreateKeyValuePairs.get());
+  if (!Factory::object_of(factory).make) AddKeyValuePair(options.get(), kStandAsideOption, "1");
+  return CreateEpDevice.get(factory, hardware, nullptr, options.get());
 }
 
 Factory make_factory(const Kind& kind) {
@@ -38,18 +57,19 @@ Factory make_factory(const Kind& kind) {
     return guarded([&] {
       for (size_t i = 0; i < device_count && *count == 0 && capacity > 0; ++i) {
         if (HardwareDevice_Type(devices[i]) != kCpuDevice) continue;
-        supported[0] = CreateEpDevice.get(self, devices[i], nullptr, nullptr);
+        supported[0] = make_device(self, devices[i]);
         *count = 1;
       }
     });
   };
   factory.CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, size_t,
                         const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** provider) {
-    return guarded(
-        [&] { *provider = Factory::object_of(self).make(read_settings(options, logger)).release()->handle(); });
+    return guarded([&] {
+      *provider = make_provider(Factory::object_of(self), read_settings(options, logger)).release()->handle();
+    });
   };
   factory.ReleaseEp = [](OrtEpFactory*, OrtEp* provider) {
-    if (provider) delete &Provider::of(provider);
+    if (provider) delete &BasicProvider::of(provider);
   };
   factory.CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** transfer) -> Status {
     *transfer = nullptr;
@@ -70,8 +90,10 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(const cha
     }
     static constexpr Kind kExecution{kExecutionProvider, make_execution_provider};
     static constexpr Kind kCompilation{kCompilationProvider, make_compilation_provider};
+    static constexpr Kind kStandAside{kStandAsideProvider, nullptr};
     // Shared by all registrations: ONNX Runtime takes several devices for one session only from the same factory.
     static Factory execution = make_factory(kExecution), compilation = make_factory(kCompilation);
+    static Factory stand_aside = make_factory(kStandAside);
     *count = 0;
     const auto add = [&](Factory& factory) {
       require(*count < capacity, "ONNX Runtime has no room for the providers");
@@ -80,6 +102,7 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(const cha
     if (registration != std::string_view(kCompilationProvider)) add(execution);
     if (registration == std::string_view(kCompilationProvider) || registration == kPackageRegistration) {
       add(compilation);
+      add(stand_aside);
     }
   });
 }

@@ -111,6 +111,8 @@ using TensorInfo = OrtTensorTypeAndShapeInfo;
   SLOT(OrtApi, 289, GetValueInfoName, Status(const OrtValueInfo*, Text*)) \
   SLOT(OrtApi, 290, GetValueInfoTypeInfo, Status(const OrtValueInfo*, const OrtTypeInfo**)) \
   SLOT(OrtApi, 291, GetModelEditorApi, const OrtModelEditorApi*()) \
+  SLOT(OrtApi, 295, CreateKeyValuePairs, void(OrtKeyValuePairs**)) \
+  SLOT(OrtApi, 296, AddKeyValuePair, void(OrtKeyValuePairs*, Text, Text)) \
   SLOT(OrtApi, 298, GetKeyValuePairs, void(const OrtKeyValuePairs*, const Text**, const Text**, size_t*)) \
   SLOT(OrtApi, 300, ReleaseKeyValuePairs, void(OrtKeyValuePairs*)) \
   SLOT(OrtApi, 307, HardwareDevice_Type, int(const OrtHardwareDevice*)) \

@@ -37,6 +37,25 @@ void Stamp::set() {
   time_.store(now.count(), std::memory_order_relaxed);
 }
 
+std::map<std::string, std::string> SessionSettings::options_of(const char* provider) const {
+  const std::string prefix = "ep." + lower_case(provider) + ".";
+  std::map<std::string, std::string> options;
+  for (const auto& [key, value] : entries) {
+    if (key.starts_with(prefix)) options[key.substr(prefix.size())] = value;
+  }
+  return options;
+}
+
+BasicProvider::BasicProvider(const char* name) : handle_{{}, this}, name_(name) {
+  Ep& ep = handle_.functions;
+  ep.GetName = [](const OrtEp* self) { return of(self).name_; };
+  ep.GetCapability = [](OrtEp*, const OrtGraph*, OrtEpGraphSupportInfo*) -> Status { return nullptr; };
+  ep.Compile = [](OrtEp*, const OrtGraph**, const OrtNode**, size_t, OrtNodeComputeInfo**, OrtNode**) -> Status {
+    return nullptr;
+  };
+  ep.ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo**, size_t) {};
+}
+
 Provider::Subgraph::Subgraph(const Region& region) : ports(region), handle{{}, this} {
   handle.functions.CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> Status {
     *state = nullptr;
@@ -55,9 +74,8 @@ Provider::Subgraph::Subgraph(const Region& region) : ports(region), handle{{}, t
 }
 
 Provider::Provider(const char* name, Stage stage, SessionSettings settings)
-    : handle_{{}, this}, name_(name), stage_(stage), settings_(std::move(settings)) {
+    : BasicProvider(name), stage_(stage), settings_(std::move(settings)) {
   Ep& ep = handle_.functions;
-  ep.GetName = [](const OrtEp* self) { return of(self).name_; };
   ep.GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
     return guarded([&] { of(self).claim(graph, claims); });
   };
@@ -67,7 +85,6 @@ Provider::Provider(const char* name, Stage stage, SessionSettings settings)
       for (size_t i = 0; i < count; ++i) infos[i] = of(self).compile(graphs[i], fused_nodes[i], context_nodes + i);
     });
   };
-  ep.ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo**, size_t) {};
   ep.SetDynamicOptions = [](OrtEp* self, const Text* keys, const Text*, size_t count) {
     return guarded([&] {
       if (std::count(keys, keys + count, kTimingsRequest)) bridge::leave_timings(of(self).timings());
@@ -84,10 +101,7 @@ Provider::Provider(const char* name, Stage stage, SessionSettings settings)
 
 void Provider::configure() {
   if (configured_) return;
-  const std::string prefix = "ep." + lower_case(name_) + ".";
-  for (const auto& [key, value] : settings_.entries) {
-    if (key.starts_with(prefix)) given_options_[key.substr(prefix.size())] = value;
-  }
+  given_options_ = settings_.options_of(name_);
   options_ = parse_options(given_options_, stage_);
   log_ =
       Log(settings_.log_severity, options_.integer("debug_level") > 0, options_.text("advanced_options:log_file_name"));

@@ -45,16 +45,27 @@ struct SessionSettings {
   int log_severity;                            // Python passes its default logger's, not the session's.
 
   std::string entry(const std::string& key) const { return entries.contains(key) ? entries.at(key) : ""; }
+  std::map<std::string, std::string> options_of(const char* provider) const;
 };
 
-class Provider {
+// As it is, it takes no nodes and says nothing.
+class BasicProvider {
  public:
-  Provider(const char* name, Stage stage, SessionSettings settings);
-  Provider(const Provider&) = delete;
-  virtual ~Provider() = default;
+  explicit BasicProvider(const char* name);
+  BasicProvider(const BasicProvider&) = delete;
+  virtual ~BasicProvider() = default;
 
   OrtEp* handle() { return reinterpret_cast<OrtEp*>(&handle_); }
-  static Provider& of(const OrtEp* handle) { return decltype(handle_)::object_of(handle); }
+  static BasicProvider& of(const OrtEp* handle) { return decltype(handle_)::object_of(handle); }
+
+ protected:
+  ort::Handle<ort::Ep, BasicProvider> handle_;
+  const char* name_;
+};
+
+class Provider : public BasicProvider {
+ public:
+  Provider(const char* name, Stage stage, SessionSettings settings);
 
  protected:
   // The regions to take over. It is asked again, with the new graph, whenever ONNX Runtime has inlined functions.
@@ -83,6 +94,7 @@ class Provider {
     ort::Handle<ort::NodeComputeInfo, Subgraph> handle;
   };
 
+  static Provider& of(const OrtEp* handle) { return static_cast<Provider&>(BasicProvider::of(handle)); }
   void configure();
   std::vector<Region> choose_regions(const HostGraph& graph);
   void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims);
@@ -92,8 +104,6 @@ class Provider {
   void begin_run();
   std::vector<int64_t> timings() const;
 
-  ort::Handle<ort::Ep, Provider> handle_;
-  const char* name_;
   Stage stage_;
   SessionSettings settings_;
   std::map<std::string, std::string> given_options_;
