@@ -12,8 +12,12 @@ class Error(Exception):
     """The tools cannot do what was asked. The message names the cause and, where there is one, the remedy."""
 
 
+class NotTextError(Error):
+    """The file could be read, but holds something else."""
+
+
 def read_text(path: Path) -> str:
-    """The file's text, whether it was saved as UTF-8 or UTF-16, with line feeds for line ends."""
+    """The file's text, whether it was saved as UTF-8, UTF-16 or UTF-32, with line feeds for line ends."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_TEXT_BYTES + 1)
@@ -21,14 +25,10 @@ def read_text(path: Path) -> str:
         raise Error(f"cannot read {path}: {error.strerror}") from error
     if len(content) > MAX_TEXT_BYTES:
         raise Error(f"{path} is larger than {MAX_TEXT_BYTES >> 20} MB, the limit for a text file")
-    encoding = json.detect_encoding(content)
-    try:
-        # Comments in a legacy code page are harmless; a damaged name is reported by whoever looks it up.
-        text = content.decode(encoding, errors="replace" if encoding.startswith("utf-8") else "strict")
-    except UnicodeError as error:
-        raise Error(f"{path} is not a text file, or is damaged: {error}") from error
-    if "\0" in text:
-        raise Error(f"{path} is not a text file")
+    # Comments in a legacy code page are harmless; a damaged name is reported by whoever looks it up.
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    if "\0" in text or (text and not text.strip("\ufffd")):
+        raise NotTextError(f"{path} is not a text file, or is damaged: tidl-ep can't decode it; save it as UTF-8")
     return re.sub("\r\n?", "\n", text).replace("\ufeff", "").removesuffix("\x1a")
 
 
