@@ -113,7 +113,10 @@ std::vector<Region> CompilationProvider::find_regions(const HostGraph& graph) {
   require_exportable(graph);
   if (!opened_) open(graph);
   std::vector<Boundary> boundaries;
-  const std::string model = export_model(graph);
+  std::map<std::string, std::string> facts;  // For tidl_ep/_compiler/model_files.py.
+  if (settings().replaced_weights->replaces_files_of(graph.model_path()))
+    facts.emplace("tidl_ep.weights_replaced", "1");
+  const std::string model = export_model(graph, facts);
   call("partition", {{from_text(model)}}, [&](Tensors groups) {
     for (const HostTensor& group : groups) {
       const KeyValues names(to_text(group));

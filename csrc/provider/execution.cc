@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "provider/context_model.h"
+#include "provider/fixed_sizes.h"
 #include "provider/network_kernel.h"
 #include "provider/provider.h"
 
@@ -20,7 +21,13 @@ class ExecutionProvider final : public Provider {
     if (!context_nodes.empty()) return load_context_nodes(graph, context_nodes);
     if (folder_.empty()) load_folder(artifacts_folder(graph));
     std::vector<Region> regions;
-    for (const StoredSubgraph& subgraph : artifacts_.subgraphs) regions.push_back(match(graph, subgraph));
+    try {
+      for (const StoredSubgraph& subgraph : artifacts_.subgraphs) regions.push_back(match(graph, subgraph));
+    } catch (const Error&) {
+      if (same_files_) check_fixed_sizes(artifacts_.fixed_sizes, graph, {});  // The likelier cause, if they differ.
+      throw;
+    }
+    check_fixed_sizes(artifacts_.fixed_sizes, graph, regions);
     return regions;
   }
 
@@ -40,23 +47,32 @@ class ExecutionProvider final : public Provider {
     unfinished_ = unfinished_calibration(folder);
     same_files_ = !artifacts_.model_hash.empty() && !model_path_.empty() &&
                   artifacts_.model_hash == hash_of_model(model_path_, artifacts_.external_data);
+    files_replaced_ = !artifacts_.external_data.empty() && settings().replaced_weights->replaces_files_of(model_path_);
   }
 
   Region match(const HostGraph& graph, const StoredSubgraph& subgraph) const try {
     const Region region = find_region(graph, subgraph.boundary);
-    require(same_files_ || has_hash(region, subgraph.hash), "the nodes or weights that compute '",
+    require((same_files_ && !files_replaced_) || has_hash(region, subgraph.hash), "the nodes or weights that compute '",
             subgraph.boundary.outputs.at(0)[0], "' differ");
     return region;
   } catch (const Error& error) {
-    const bool model_changed = !artifacts_.model_hash.empty() && !model_path_.empty() && !same_files_;
-    fail("the artifacts in '", folder_, "' do not fit this model: ", error.what(), ". ",
-         same_files_ ? "The file is the same, but ONNX Runtime has rewritten it differently. Use the same graph "
-                       "optimisation level for both steps, compile again, or ship an EPContext model"
-         : model_changed
-             ? "The model has changed since; compile it again"
-             : "If the model has changed, compile it again. If not, another optimisation level or version of ONNX "
-               "Runtime has rewritten it: load it by its path in both steps, or ship an EPContext model",
+    fail("the artifacts in '", folder_, "' do not fit this model: ", error.what(), ". ", remedy_for_misfit(),
          unfinished_.empty() ? "" : ". A later calibration stopped after " + unfinished_ + " frames");
+  }
+
+  const char* remedy_for_misfit() const {
+    if (files_replaced_) {
+      return "This session replaces the model's external weights, which are compiled in. Compile with the same "
+             "weights, and at the same graph optimisation level";
+    }
+    if (same_files_) {
+      return "The file is the same, but ONNX Runtime has rewritten it differently. Use the same graph optimisation "
+             "level for both steps, compile again, or ship an EPContext model";
+    }
+    if (!artifacts_.model_hash.empty() && !model_path_.empty()) return "The model has changed since; compile it again";
+    return "If the model has changed, compile it again. If not, another optimisation level or version of ONNX Runtime "
+           "has rewritten it: load it by its path in both steps, or ship an EPContext model. Free-dimension overrides "
+           "and external initializers must also be the same in both steps";
   }
 
   void start() override {
@@ -73,7 +89,8 @@ class ExecutionProvider final : public Provider {
       const Buffer network = without_unwanted_outputs(subgraph.network, ports);
       *context_node = make_context_node(index, network.bytes(), ports, model_path_, settings());
     }
-    return make_network_kernel(index, std::move(subgraph), ports, TraceSettings(options()), log());
+    auto kernel = make_network_kernel(index, std::move(subgraph), ports, TraceSettings(options()), log());
+    return guard_fixed_sizes(std::move(kernel), artifacts_.fixed_sizes, ports);
   }
 
   std::string why_nothing_is_offloaded() const override {
@@ -83,7 +100,7 @@ class ExecutionProvider final : public Provider {
 
   std::string model_path_, folder_, unfinished_;
   Artifacts artifacts_;
-  bool same_files_ = false;
+  bool same_files_ = false, files_replaced_ = false;
 };
 
 }  // namespace

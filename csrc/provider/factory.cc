@@ -29,6 +29,7 @@ SessionSettings read_settings(const OrtSessionOptions* options, const OrtLogger*
   const Text *keys = nullptr, *values = nullptr;
   const size_t count = GetKeyValuePairs.get(entries.get(), &keys, &values);
   for (size_t i = 0; i < count; ++i) settings.entries[keys[i]] = values[i];
+  settings.replaced_weights.emplace(options);
   return settings;
 }
 

@@ -18,10 +18,7 @@ HostTensor HostTensor::of(const OrtValue* value) {
   return tensor;
 }
 
-HostType HostValue::type() const {
-  const OrtTypeInfo* info = nullptr;
-  const Owned<OrtStatus, ReleaseStatus> untyped(GetValueInfoTypeInfo.unchecked(handle, &info));
-  if (untyped || !info || GetOnnxTypeFromTypeInfo.get(info) != kTensorValue) return {};
+HostType HostType::of_tensor(const OrtTypeInfo* info) {
   const TensorInfo* tensor = CastTypeInfoToTensorInfo.get(info);
   HostType type{GetTensorElementType.get(tensor), {}, {}};
   if (TensorTypeAndShape_HasShape(tensor)) {
@@ -31,6 +28,17 @@ HostType HostValue::type() const {
     GetSymbolicDimensions(tensor, type.symbols.data(), rank);
   }
   return type;
+}
+
+const OrtTypeInfo* HostValue::type_info() const {
+  const OrtTypeInfo* info = nullptr;
+  const Owned<OrtStatus, ReleaseStatus> untyped(GetValueInfoTypeInfo.unchecked(handle, &info));
+  return untyped ? nullptr : info;
+}
+
+HostType HostValue::type() const {
+  const OrtTypeInfo* info = type_info();
+  return info && GetOnnxTypeFromTypeInfo.get(info) == kTensorValue ? HostType::of_tensor(info) : HostType{};
 }
 
 HostTensor HostValue::initializer() const { return HostTensor::of(ValueInfo_GetInitializerValue.get(handle)); }

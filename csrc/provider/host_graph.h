@@ -18,7 +18,7 @@ constexpr int64_t kFirstIrWithUnlistedWeights = 4;
 
 // A tensor's elements, not owned.
 struct HostTensor {
-  int type = 0;  // As ONNX numbers them.
+  int type = 0;  // As ONNX Runtime numbers them.
   std::span<const int64_t> shape;
   std::span<const std::byte> bytes;  // Empty for strings.
 
@@ -29,6 +29,8 @@ struct HostType {
   int element = 0;  // 0 for a sequence, a map or an unknown type.
   std::optional<std::vector<int64_t>> shape;
   std::vector<const char*> symbols;  // The names of the sizes that are -1.
+
+  static HostType of_tensor(const OrtTypeInfo* info);
 };
 
 struct HostNode;
@@ -42,6 +44,7 @@ struct HostValue {
   bool is_output = false;
   bool is_initializer = false;
 
+  const OrtTypeInfo* type_info() const;  // Null if it has none.
   HostType type() const;
   HostTensor initializer() const;
 };

@@ -22,13 +22,17 @@ struct OrtHardwareDevice;
 struct OrtKernelContext;
 struct OrtKeyValuePairs;
 struct OrtLogger;
+struct OrtMapTypeInfo;
+struct OrtMemoryInfo;
 struct OrtModelEditorApi;
 struct OrtNode;
 struct OrtNodeComputeContext;
 struct OrtNodeComputeInfo;
 struct OrtNodeFusionOptions;
 struct OrtOpAttr;
+struct OrtOptionalTypeInfo;
 struct OrtRunOptions;
+struct OrtSequenceTypeInfo;
 struct OrtSessionOptions;
 struct OrtStatus;
 struct OrtTensorTypeAndShapeInfo;
@@ -43,10 +47,12 @@ constexpr uint32_t kApiVersion = 24;
 // Never ORT_EP_FAIL, after which Python would quietly run the model on the CPU provider.
 constexpr int kFail = 1;
 constexpr int kCpuDevice = 0;
-constexpr int kTensorValue = 1;
+constexpr int kDeviceAllocator = 0, kDefaultMemory = 0;
+enum ValueKind { kTensorValue = 1, kSequenceValue, kMapValue, kSparseValue = 5, kOptionalValue };
 enum Severity { kWarning = 2, kError = 3 };
 enum AttributeType { kInt = 1, kInts, kFloat, kFloats, kString, kStrings, kGraph, kTensor };
 enum ElementType { kFloat32 = 1, kUint8 = 2, kInt8 = 3, kInt16 = 5, kInt32 = 6, kInt64 = 7, kText = 8 };
+enum LateElementType { kUint2 = 24, kInt2, kFloat8E8M0 };  // ONNX numbers these differently.
 
 // Finds the tables. False if this ONNX Runtime is too old.
 bool connect(const OrtApiBase* base);
@@ -91,6 +97,9 @@ using TensorInfo = OrtTensorTypeAndShapeInfo;
   SLOT(OrtApiBase, 1, GetVersionString, Text()) \
   SLOT(OrtApi, 0, CreateStatus, Status(int, Text)) \
   SLOT(OrtApi, 2, GetErrorMessage, Text(const OrtStatus*)) \
+  SLOT(OrtApi, 12, CloneSessionOptions, Status(const OrtSessionOptions*, OrtSessionOptions**)) \
+  SLOT(OrtApi, 49, CreateTensorWithDataAsOrtValue, \
+       Status(const OrtMemoryInfo*, void*, size_t, const int64_t*, size_t, int, OrtValue**)) \
   SLOT(OrtApi, 51, GetTensorMutableData, Status(OrtValue*, void**)) \
   SLOT(OrtApi, 55, CastTypeInfoToTensorInfo, Status(const OrtTypeInfo*, const TensorInfo**)) \
   SLOT(OrtApi, 56, GetOnnxTypeFromTypeInfo, Status(const OrtTypeInfo*, int*)) \
@@ -98,16 +107,33 @@ using TensorInfo = OrtTensorTypeAndShapeInfo;
   SLOT(OrtApi, 61, GetDimensionsCount, Status(const TensorInfo*, size_t*)) \
   SLOT(OrtApi, 62, GetDimensions, Status(const TensorInfo*, int64_t*, size_t)) \
   SLOT(OrtApi, 63, GetSymbolicDimensions, Status(const TensorInfo*, Text*, size_t)) \
+  SLOT(OrtApi, 69, CreateCpuMemoryInfo, Status(int, int, OrtMemoryInfo**)) \
   SLOT(OrtApi, 90, KernelContext_GetInput, Status(const OrtKernelContext*, size_t, const OrtValue**)) \
   SLOT(OrtApi, 91, KernelContext_GetOutput, Status(OrtKernelContext*, size_t, const int64_t*, size_t, OrtValue**)) \
   SLOT(OrtApi, 93, ReleaseStatus, void(OrtStatus*)) \
+  SLOT(OrtApi, 94, ReleaseMemoryInfo, void(OrtMemoryInfo*)) \
   SLOT(OrtApi, 96, ReleaseValue, void(OrtValue*)) \
+  SLOT(OrtApi, 98, ReleaseTypeInfo, void(OrtTypeInfo*)) \
+  SLOT(OrtApi, 100, ReleaseSessionOptions, void(OrtSessionOptions*)) \
+  SLOT(OrtApi, 103, CastTypeInfoToMapTypeInfo, Status(const OrtTypeInfo*, const OrtMapTypeInfo**)) \
+  SLOT(OrtApi, 104, CastTypeInfoToSequenceTypeInfo, Status(const OrtTypeInfo*, const OrtSequenceTypeInfo**)) \
+  SLOT(OrtApi, 105, GetMapKeyType, Status(const OrtMapTypeInfo*, int*)) \
+  SLOT(OrtApi, 106, GetMapValueType, Status(const OrtMapTypeInfo*, OrtTypeInfo**)) \
+  SLOT(OrtApi, 107, GetSequenceElementType, Status(const OrtSequenceTypeInfo*, OrtTypeInfo**)) \
+  SLOT(OrtApi, 127, GetStringTensorElementLength, Status(const OrtValue*, size_t, size_t*)) \
+  SLOT(OrtApi, 128, GetStringTensorElement, Status(const OrtValue*, size_t, size_t, void*)) \
+  SLOT(OrtApi, 150, AddInitializer, Status(OrtSessionOptions*, Text, const OrtValue*)) \
+  SLOT(OrtApi, 210, AddExternalInitializers, Status(OrtSessionOptions*, const Text*, const OrtValue* const*, size_t)) \
   SLOT(OrtApi, 211, CreateOpAttr, Status(Text, const void*, int, int, OrtOpAttr**)) \
   SLOT(OrtApi, 212, ReleaseOpAttr, void(OrtOpAttr*)) \
   SLOT(OrtApi, 248, Logger_GetLoggingSeverityLevel, Status(const OrtLogger*, int*)) \
+  SLOT(OrtApi, 250, CastTypeInfoToOptionalTypeInfo, Status(const OrtTypeInfo*, const OrtOptionalTypeInfo**)) \
+  SLOT(OrtApi, 251, GetOptionalContainedTypeInfo, Status(const OrtOptionalTypeInfo*, OrtTypeInfo**)) \
   SLOT(OrtApi, 272, ReadOpAttr, Status(const OrtOpAttr*, int, void*, size_t, size_t*)) \
   SLOT(OrtApi, 274, KernelContext_ParallelFor, \
        Status(const OrtKernelContext*, void (*)(void*, size_t), size_t, size_t, void*)) \
+  SLOT(OrtApi, 279, AddExternalInitializersFromFilesInMemory, \
+       Status(OrtSessionOptions*, const Text*, char* const*, const size_t*, size_t)) \
   SLOT(OrtApi, 289, GetValueInfoName, Status(const OrtValueInfo*, Text*)) \
   SLOT(OrtApi, 290, GetValueInfoTypeInfo, Status(const OrtValueInfo*, const OrtTypeInfo**)) \
   SLOT(OrtApi, 291, GetModelEditorApi, const OrtModelEditorApi*()) \

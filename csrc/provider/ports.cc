@@ -14,6 +14,7 @@ using namespace ort;
 
 // ONNX Runtime moves small initializers, and a caller's array might later get their first address.
 constexpr size_t kMinKeptBytes = 1024;
+constexpr const char* kChangeTheModel = "; store the new values in the model, and compile again";
 
 std::map<std::string, size_t> positions_by_name(const std::vector<const OrtValueInfo*>& values) {
   std::map<std::string, size_t> positions;
@@ -23,9 +24,20 @@ std::map<std::string, size_t> positions_by_name(const std::vector<const OrtValue
   return positions;
 }
 
+std::vector<const HostValue*> initializers_of(const Region& region) {
+  std::vector<const HostValue*> initializers;
+  std::unordered_set<const HostValue*> seen(region.inputs.begin(), region.inputs.end());
+  for (const HostNode* node : region.computation) {
+    for (const HostValue* value : node->reads) {
+      if (value->is_initializer && seen.insert(value).second) initializers.push_back(value);
+    }
+  }
+  return initializers;
+}
+
 }  // namespace
 
-Ports::Ports(const Region& region) {
+Ports::Ports(const Region& region, const ReplacedWeights& replaced) {
   for (const HostValue* value : region.inputs) {
     input_aliases_.push_back(aliases_of(*value));
     input_types_.push_back(value->type().element);
@@ -34,16 +46,20 @@ Ports::Ports(const Region& region) {
     output_names_.emplace_back(value->name);
     output_types_.push_back(value->type().element);
   }
-  std::unordered_set<const HostValue*> seen(region.inputs.begin(), region.inputs.end());
-  for (const HostNode* node : region.computation) {
-    for (const HostValue* value : node->reads) {
-      if (!value->can_be_fed || !value->is_initializer || !seen.insert(value).second) continue;
-      const HostTensor weight = value->initializer();
-      const std::byte* stored = weight.bytes.size() >= kMinKeptBytes ? weight.bytes.data() : nullptr;
-      weights_.push_back({std::string(value->name), checksum_of(weight.bytes), stored});
-    }
+  const std::vector<const HostValue*> initializers = initializers_of(region);
+  std::vector<std::string> names;
+  for (const HostValue* value : initializers) names.emplace_back(value->name);
+  const std::vector<std::string> shared = replaced.shared_among(names);
+  for (const HostValue* value : initializers) {
+    const bool is_shared = std::ranges::count(shared, value->name) > 0;
+    if (!value->can_be_fed && !is_shared) continue;
+    const HostTensor weight = value->initializer();
+    const std::byte* stored = weight.bytes.size() >= kMinKeptBytes ? weight.bytes.data() : nullptr;
+    weights_.push_back({std::string(value->name), value->can_be_fed, is_shared, checksum_of(weight.bytes), stored});
   }
 }
+
+bool Ports::has_shared_weights() const { return std::ranges::any_of(weights_, &Weight::is_shared); }
 
 void Ports::connect(const OrtNode* fused_node) {
   constexpr const char* kRemedy = "; compile and run at the same graph optimisation level";
@@ -62,10 +78,12 @@ void Ports::connect(const OrtNode* fused_node) {
     if (found) wanted_outputs_.push_back(index);
   }
   if (!outputs.empty()) fail("no subgraph computes '", outputs.begin()->first, "'", kRemedy);
-  for (ListedWeight& weight : std::exchange(weights_, {})) {
+  for (Weight& weight : std::exchange(weights_, {})) {
     if (const auto found = inputs.find(weight.name); found != inputs.end()) {
       weights_.emplace_back(std::move(weight)).position = found->second;
     } else {
+      require(!weight.is_shared, "the weight '", weight.name, "' is compiled in, so add_initializer cannot replace it",
+              kChangeTheModel);
       unchecked_weights_.push_back(weight.name);
     }
   }
@@ -80,13 +98,18 @@ void* Ports::output(OrtKernelContext* context, size_t index, std::span<const int
   return GetTensorMutableData.get(KernelContext_GetOutput.get(context, position, shape.data(), shape.size()));
 }
 
-void Ports::check_weights(OrtKernelContext* context) const {
-  for (const ListedWeight& weight : weights_) {
+void Ports::check_weights(OrtKernelContext* context) {
+  for (const Weight& weight : weights_) {
+    if (!weight.is_listed && shared_weights_fit_) continue;
     const HostTensor fed = HostTensor::of(KernelContext_GetInput.get(context, weight.position));
-    require(fed.bytes.data() == weight.stored || checksum_of(fed.bytes) == weight.checksum, "the input '", weight.name,
-            "' has an initializer and was compiled as that constant, so it cannot be fed another value; remove the "
-            "initializer from the model and compile again");
+    if (fed.bytes.data() == weight.stored || checksum_of(fed.bytes) == weight.checksum) continue;
+    require(!weight.is_shared, "the weight '", weight.name,
+            "' is compiled in, so add_initializer cannot give it other values than the model has", kChangeTheModel);
+    fail("the input '", weight.name,
+         "' has an initializer and was compiled as that constant, so it cannot be fed another value; remove the "
+         "initializer from the model and compile again");
   }
+  if (!shared_weights_fit_) shared_weights_fit_ = true;
 }
 
 }  // namespace tidl

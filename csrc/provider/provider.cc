@@ -20,10 +20,10 @@ std::string provider_of(const HostNode& node) {
   return name ? name : "";
 }
 
-void fuse(OrtEpGraphSupportInfo* claims, const std::vector<const HostNode*>& nodes) {
+void fuse(OrtEpGraphSupportInfo* claims, const std::vector<const HostNode*>& nodes, bool keeps_weights = false) {
   std::vector<const OrtNode*> handles;
   for (const HostNode* node : nodes) handles.push_back(node->handle);
-  const NodeFusionOptions options;
+  const NodeFusionOptions options{.drop_constant_initializers = !keeps_weights};
   EpGraphSupportInfo_AddNodesToFuse(claims, handles.data(), handles.size(),
                                     reinterpret_cast<const OrtNodeFusionOptions*>(&options));
 }
@@ -56,7 +56,8 @@ BasicProvider::BasicProvider(const char* name) : handle_{{}, this}, name_(name) 
   ep.ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo**, size_t) {};
 }
 
-Provider::Subgraph::Subgraph(const Region& region) : ports(region), handle{{}, this} {
+Provider::Subgraph::Subgraph(const Region& region, const ReplacedWeights& replaced)
+    : ports(region, replaced), handle{{}, this} {
   handle.functions.CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> Status {
     *state = nullptr;
     return nullptr;
@@ -140,11 +141,12 @@ void Provider::claim(const OrtGraph* handle, OrtEpGraphSupportInfo* claims) {
     const std::vector<Region> regions = choose_regions(*graph);
     for (const Region& region : regions) {
       for (const HostNode* node : region.nodes) subgraph_of_node_[Node_GetId.get(node->handle)] = subgraphs_.size();
-      subgraphs_.emplace_back(region);
+      subgraphs_.emplace_back(region, *settings_.replaced_weights);
     }
     // A custom node may be a function, whose contents will be shown next.
     if (regions.empty() && !has_custom_nodes(*graph)) settle();
-    for (const Region& region : regions) fuse(claims, region.nodes);
+    for (size_t i = 0; i < regions.size(); ++i)
+      fuse(claims, regions[i].nodes, subgraphs_[i].ports.has_shared_weights());
   } catch (...) {
     failure_ = std::current_exception();
     if (graph) claim_for_failure(*graph, claims);

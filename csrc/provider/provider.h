@@ -10,11 +10,13 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "provider/log.h"
 #include "provider/ports.h"
+#include "provider/replaced_weights.h"
 #include "runtime/options.h"
 
 namespace tidl {
@@ -43,6 +45,7 @@ class Kernel {
 struct SessionSettings {
   std::map<std::string, std::string> entries;  // ONNX Runtime's session configuration.
   int log_severity;                            // Python passes its default logger's, not the session's.
+  std::optional<ReplacedWeights> replaced_weights = {};
 
   std::string entry(const std::string& key) const { return entries.contains(key) ? entries.at(key) : ""; }
   std::map<std::string, std::string> options_of(const char* provider) const;
@@ -86,7 +89,7 @@ class Provider : public BasicProvider {
 
  private:
   struct Subgraph {
-    explicit Subgraph(const Region& region);
+    Subgraph(const Region& region, const ReplacedWeights& replaced);
 
     Ports ports;
     std::unique_ptr<Kernel> kernel;

@@ -94,6 +94,16 @@ std::vector<Aliases> read_aliases(const KeyValues& file, const std::string& side
   return tensors;
 }
 
+std::vector<FixedSize> read_fixed_sizes(const KeyValues& manifest) {
+  std::vector<FixedSize> sizes;
+  while (true) {
+    const std::string prefix = "fixedSize" + std::to_string(sizes.size()) + ":";
+    if (!manifest.has(prefix + "input")) return sizes;
+    sizes.push_back({manifest.text(prefix + "input"), manifest.number(prefix + "axis"),
+                     static_cast<int64_t>(manifest.number(prefix + "size")), manifest.text(prefix + "label")});
+  }
+}
+
 StoredSubgraph read_subgraph(const std::string& folder, const KeyValues& manifest, size_t index) {
   const std::string number = std::to_string(index), stem = folder + "/subgraph_" + number + "_tidl_";
   StoredSubgraph subgraph;
@@ -127,7 +137,11 @@ Artifacts read_artifacts(const std::string& folder) {
     fail("there are no artifacts in '", folder, "': onnxrtMetaData.txt is missing; ", kCompileFirst);
   }
   const KeyValues manifest = naming_file(path, [&] { return read_manifest(path); });
-  Artifacts artifacts{{}, manifest.text("modelHash"), manifest.list("externalData"), manifest.text("record")};
+  Artifacts artifacts{{},
+                      manifest.text("modelHash"),
+                      manifest.list("externalData"),
+                      manifest.text("record"),
+                      read_fixed_sizes(manifest)};
   for (size_t index = 0; index < manifest.number("subgraphCount"); ++index) {
     artifacts.subgraphs.push_back(read_subgraph(folder, manifest, index));
   }

@@ -25,11 +25,20 @@ struct StoredSubgraph {
   Buffer network;
 };
 
+// A size of a model's input that its file leaves open, and that the compiling session fixed.
+struct FixedSize {
+  std::string input;
+  size_t axis;
+  int64_t size;
+  std::string label;  // Its name or denotation in the model.
+};
+
 struct Artifacts {
   std::vector<StoredSubgraph> subgraphs;
-  std::string model_hash;  // Empty if the model was given as bytes.
+  std::string model_hash;  // Empty if the model or its weights came from memory.
   std::vector<std::string> external_data;
   std::string record;
+  std::vector<FixedSize> fixed_sizes;
 };
 
 // Throws Error unless the folder holds one whole compilation. Needs no write access.

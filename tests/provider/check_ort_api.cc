@@ -65,7 +65,10 @@ constexpr bool same(int ours, int theirs) { return ours == theirs; }
 
 static_assert(kApiVersion <= ORT_API_VERSION);
 static_assert(same(kFail, ORT_FAIL) && same(kCpuDevice, OrtHardwareDeviceType_CPU));
-static_assert(same(kTensorValue, ONNX_TYPE_TENSOR));
+static_assert(same(kDeviceAllocator, OrtDeviceAllocator) && same(kDefaultMemory, OrtMemTypeDefault));
+static_assert(same(kTensorValue, ONNX_TYPE_TENSOR) && same(kSparseValue, ONNX_TYPE_SPARSETENSOR));
+static_assert(same(kSequenceValue, ONNX_TYPE_SEQUENCE) && same(kMapValue, ONNX_TYPE_MAP));
+static_assert(same(kOptionalValue, ONNX_TYPE_OPTIONAL));
 static_assert(same(kWarning, ORT_LOGGING_LEVEL_WARNING) && same(kError, ORT_LOGGING_LEVEL_ERROR));
 static_assert(same(kInt, ORT_OP_ATTR_INT) && same(kInts, ORT_OP_ATTR_INTS));
 static_assert(same(kFloat, ORT_OP_ATTR_FLOAT) && same(kFloats, ORT_OP_ATTR_FLOATS));
@@ -75,6 +78,7 @@ static_assert(same(kFloat32, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT) && same(kText,
 static_assert(same(kUint8, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8) && same(kInt8, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8));
 static_assert(same(kInt16, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT16) && same(kInt32, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32));
 static_assert(same(kInt64, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64));
+static_assert(same(kUint2, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2) && same(kInt2, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2));
 
 }  // namespace
 }  // namespace tidl::ort

@@ -4,6 +4,7 @@ import json
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -12,6 +13,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from support.onnx_graphs import run_on_cpu, session_options
 
 import tidl_ep  # noqa: F401  (registers the providers)
+from tidl_ep._compiler.session import Session, partitions_observed
 
 COMPILE, EXECUTE, CPU = "TIDLCompilationProvider", "TIDLExecutionProvider", "CPUExecutionProvider"
 FRAMES = "advanced_options:calibration_frames"
@@ -40,6 +42,17 @@ def compile_model(model, folder, frames, options=None, session_settings=None):
     options = {FRAMES: len(frames), **(options or {})}
     session = open_session(model, folder, options, session_settings, COMPILE)
     return [session.run(None, frame) for frame in frames]
+
+
+def exported_model(model, level=Level.ORT_DISABLE_ALL):
+    """The model as the compilation provider last passes it to the compiler."""
+    with (
+        mock.patch.object(Session, "partition", autospec=True, side_effect=Session.partition) as partition,
+        tempfile.TemporaryDirectory() as folder,
+        partitions_observed(),
+    ):
+        open_session(model, folder, None, settings(level), COMPILE)
+    return onnx.load_model_from_string(partition.call_args.args[1])
 
 
 @dataclass

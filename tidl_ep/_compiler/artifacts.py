@@ -11,7 +11,7 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from .. import _engine
@@ -74,6 +74,8 @@ def inference_files(artifacts: Artifacts, regions: Sequence[Region], model: Mode
             "ioChecksum": hash_text(_engine.checksum(boundary)),
         }
         manifest |= {f"{index}:{key}": value for key, value in facts.items()}
+    for index, fixed in enumerate(model.fixed_sizes):
+        manifest |= {f"fixedSize{index}:{key}": value for key, value in asdict(fixed).items()}
     manifest |= {
         "tidlEpFormat": _FORMAT,
         "subgraphCount": len(regions),

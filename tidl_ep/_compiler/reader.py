@@ -71,12 +71,20 @@ def _domain(name: str) -> str:
 
 
 def _constant(name: str, array: np.ndarray) -> Value:
+    if array.dtype == object:  # The hash of a subgraph does not cover strings, so none may be folded into it.
+        return Value(name, array.dtype, array.shape)
     return Value(name, array.dtype, array.shape, array, from_shapes=True, exact=True)
 
 
 def _initializers(graph: onnx.GraphProto) -> Iterator[tuple[str, np.ndarray]]:
-    yield from ((tensor.name, numpy_helper.to_array(tensor)) for tensor in graph.initializer)
+    yield from ((tensor.name, _array(tensor)) for tensor in graph.initializer)
     yield from ((sparse.values.name, _dense(sparse)) for sparse in graph.sparse_initializer)
+
+
+def _array(tensor: onnx.TensorProto) -> np.ndarray:
+    if tensor.data_type == onnx.TensorProto.STRING:  # onnx would insist on UTF-8
+        return np.array(list(tensor.string_data), object).reshape(tuple(tensor.dims))
+    return numpy_helper.to_array(tensor)
 
 
 def _dense(sparse: onnx.SparseTensorProto) -> np.ndarray:
@@ -94,7 +102,7 @@ def _attribute(attribute: AttributeProto) -> Any:
         case AttributeProto.STRINGS:
             return [text.decode(errors="replace") for text in value]
         case AttributeProto.TENSOR:
-            return numpy_helper.to_array(value)
+            return _array(value)
         case AttributeProto.SPARSE_TENSOR:
             return _dense(value)
     return value

@@ -107,6 +107,8 @@ class Session:
         (model, graph, placement), self._proposal = self._proposal, None
         self._nodes = _places(graph, placement)
         self._check_names(graph, log)
+        if placement.groups:
+            self._model_files = self._model_files.as_opened(model, log.warn)
         texts = (text.decode() for text in descriptions)
         for group in placement.groups:
             region_hash = next(texts)

@@ -10,11 +10,13 @@ from ..ir import FLOAT, Tensor
 from ..source import Node, Value, require
 from ._functions import require_float
 
+_ROUNDING_ERROR = 1e-5  # a few steps of float32
+
 
 @dataclass(frozen=True)
 class Weights:
     values: np.ndarray
-    steps: np.ndarray | None  # in a QDQ model, the scale of which each weight is a whole multiple
+    steps: np.ndarray | None  # in a QDQ model, the scale by which each weight's code was multiplied
 
     @classmethod
     def of(cls, value: Value) -> "Weights":
@@ -28,7 +30,7 @@ class Weights:
         return Weights(rearrange(self.values), None if self.steps is None else rearrange(self.steps))
 
     def pinned(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The integers and the scales, if there is one scale for each index of the first axis."""
+        """The integers and the scales, if the codes are whole and have one scale for each index of the first axis."""
         if self.steps is None:
             return None
         steps = np.abs(self.steps).reshape(len(self.steps), -1)
@@ -36,7 +38,10 @@ class Weights:
         if not ((steps == scales[:, None]) | (steps == 0)).all():
             return None
         scales = np.where(scales > 0, scales, 1).astype(FLOAT)
-        codes = np.rint(self.values / scales.reshape(-1, 1, 1, 1))
+        multiples = self.values / scales.reshape(-1, 1, 1, 1)
+        codes = np.rint(multiples)
+        if not np.allclose(codes, multiples, rtol=_ROUNDING_ERROR, atol=0):  # as with codes of a float8 type
+            return None
         fitting = [dtype for dtype in (np.int8, np.int16) if np.abs(codes).max() <= np.iinfo(dtype).max]
         return (np.ascontiguousarray(codes, fitting[0]), scales) if fitting else None
 
@@ -56,7 +61,7 @@ def _steps(value: Value) -> np.ndarray | None:
 
 def _scales(dequantize: Node, shape: tuple[int, ...]) -> np.ndarray:
     """Shaped to broadcast against the weights."""
-    scales = dequantize.input(1).require_constant("scale")
+    scales = dequantize.input(1).require_constant("scale").astype(FLOAT)
     if scales.size == 1:
         return scales.reshape(())
     axis = dequantize.attributes.get("axis", 1) % len(shape)
