@@ -1,18 +1,17 @@
+import re
+
 import numpy as np
 import pytest
 from PIL import Image
+from support.image_files import tensors
 
 from tidl_ep import Error
 from tidl_ep._importers.frames import find_frames, spread
 from tidl_ep._importers.images import Preprocessing
 from tidl_ep._importers.inputs import Input
+from tidl_ep._tools.output_files import files_read, refuse_overwriting
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
-
-
-def tensors(data, shape=(1, 3, 6, 8), dtype="float32", **rule):
-    frames = find_frames(data, [Input("x", np.dtype(dtype), shape)], Preprocessing(**rule))
-    return [frame.load()["x"] for frame in frames]
 
 
 def seen(image, tmp_path, name="a.png", **saving):
@@ -91,6 +90,74 @@ def test_an_array_holds_one_frame_or_many(tmp_path, shape, count):
     np.testing.assert_array_equal(
         tensors(tmp_path / "a.npy"), array.reshape(count, 1, 3, 6, 8).astype("f"), strict=True
     )
+
+
+@pytest.mark.parametrize(
+    ("stored", "declared", "fed"),
+    [
+        ((5, 6, 8), (1, 1, 6, 8), (5, 1, 1, 6, 8)),
+        ((5, 6, 8), (1, 6, 8, 1), (5, 1, 6, 8, 1)),
+        ((5, 6, 8), (None, 1, None, None), (5, 1, 1, 6, 8)),
+        ((4, 6, 8), (2, 1, 6, 8), (2, 2, 1, 6, 8)),
+        ((6, 8), (1, 1, 6, 8), (1, 1, 1, 6, 8)),
+        ((6, 8, 1), (1, 1, None, None), (1, 1, 1, 6, 8)),
+        ((5, 6, 8, 1), (1, 1, 6, 8), (5, 1, 1, 6, 8)),
+        ((5, 1, 6, 8), (1, 6, 8, 1), (5, 1, 6, 8, 1)),
+        ((5, 1, 1, 6, 8), (6, 8), (5, 6, 8)),
+        ((5, 160), (1, 1, None), (5, 1, 1, 160)),
+        ((5,), (1, 1), (5, 1, 1)),
+        ((5, 1), (), (5,)),
+    ],
+)
+def test_axes_of_size_one_may_be_missing_or_extra(stored, declared, fed):
+    array = np.arange(np.prod(stored), dtype="f")
+    np.testing.assert_array_equal(tensors(array.reshape(stored), declared), array.reshape(fed), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("stored", "declared", "ending"),
+    [
+        ((1, 3, 6, 8), (1, 1, 6, 8), r"\)$"),
+        ((6, 8, 3), (1, 1, None, None), r"\)$"),
+        ((5, 8, 6), (1, 1, 6, 8), r"\)$"),
+        ((3, 6, 8), (2, 1, 6, 8), r"\)$"),
+        ((5, 6, 8, 3), (1, 3, 6, 8), "transpose it"),
+    ],
+)
+def test_an_array_is_never_scrambled_to_fit(stored, declared, ending):
+    with pytest.raises(Error, match=f"does not fit.*{ending}"):
+        tensors(np.zeros(stored), declared)
+
+
+def test_image_flags_that_miss_the_arrays_draw_a_note(photo, caplog):
+    np.save(photo.with_name("b.npy"), np.ones((3, 6, 8)))
+    tensors(photo.parent, keep_values=True)
+    assert not caplog.text
+    array, image = tensors(photo.parent, scale=[0.5], bgr=True)
+    assert (array == 1).all() and image.max() == PIXELS.max() / 2
+    assert re.search(r"--scale, --bgr.*images only.*b\.npy", caplog.text)
+
+
+def test_linked_folders_are_read_once_and_never_upwards(tmp_path, caplog):
+    for name, value in (("data/real", 1), ("store/night", 2), ("store/unrelated", 3)):
+        (tmp_path / name).mkdir(parents=True)
+        Image.new("L", (8, 6), value).save(tmp_path / name / "a.png")
+    links = {"data/alias": "real", "data/night": "../store/night", "data/real/loop": "..", "data/up": ".."}
+    links |= {"store/night/back": "../../data", "store/night/up": "..", "data/gone": "nowhere", "data/self": "self"}
+    for name, target in links.items():
+        (tmp_path / name).symlink_to(target)
+    frames = find_frames(tmp_path / "data", [Input("x", np.dtype("f"), (1, 3, 6, 8))], Preprocessing())
+    assert [frame.name for frame in frames] == [f"{tmp_path}/data/{name}/a.png" for name in ("night", "real")]
+    assert "gone, self (broken links" in caplog.text and "alias, night/back, night/up and 2 more" in caplog.text
+
+
+def test_an_array_in_a_linked_folder_is_not_overwritten(tmp_path):
+    for name in ("data", "store"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "data/link").symlink_to("../store")
+    np.savez(tmp_path / "store/a.npz", x=[1])
+    with pytest.raises(Error, match="is an input"):
+        refuse_overwriting(tmp_path / "store/a.npz", files_read(data=[tmp_path / "data"]))
 
 
 def test_several_inputs_are_matched_by_name(tmp_path):

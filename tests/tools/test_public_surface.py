@@ -13,7 +13,7 @@ TOOLS = "check compile run compare bench inspect import_config write_report"
 TYPES = "Preprocessing Runtime Error Placement Compilation Comparison Benchmark Inspection Import"
 PLUGIN = "get_library_path get_ep_name get_ep_names"
 
-IMAGES = "--data --mean --scale --bgr --resize --resize-to --size"
+IMAGES = "--data --mean --scale --bgr --resize --resize-to --size --keep-values"
 SESSION = "--threads --custom-ops --json"
 FLAGS = {
     "check": "--strict --option --custom-ops --html --json",

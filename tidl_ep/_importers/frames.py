@@ -1,10 +1,7 @@
 """Finds the frames in images, lists of images and arrays. A frame is read only when it is used."""
 
 import logging
-import math
 import os
-import re
-import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,24 +9,20 @@ from pathlib import Path
 
 import numpy as np
 
-from .._files import Error, read_text
-from .files import find_file
-from .images import Preprocessing, image_axes, image_tensor, is_image
+from .._files import Error
+from .arrays import ARRAY_SUFFIXES, as_stack, converted, load_arrays
+from .folders import STRAY, list_folder
+from .image_files import has_image_suffix, is_image, pages, why_not_opened
+from .image_lists import read_image_list
+from .images import ImageReader, Picture, Preprocessing, image_axes
 from .inputs import Input
+from .notes import Notes, some_of
 
 log = logging.getLogger(__name__)
 
 Feed = dict[str, np.ndarray]
 Source = str | os.PathLike[str] | np.ndarray | Mapping[str, np.ndarray]
 Data = Source | Iterable[Source]
-
-_ARRAY_SUFFIXES = (".npy", ".npz")
-
-
-@dataclass(frozen=True)
-class Picture:
-    paths: tuple[Path, ...]  # one for each input of the model
-    label: int | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +36,7 @@ def find_frames(data: Data, inputs: Sequence[Input], rule: Preprocessing) -> lis
     sources = [data] if isinstance(data, str | os.PathLike | np.ndarray | Mapping) else list(data)
     frames: list[Frame] = []
     pictures: list[Picture] = []
+    notes = Notes()
     for number, source in enumerate(sources):
         if isinstance(source, np.ndarray | Mapping):
             frames += _array_frames(f"array {number}", source, inputs)
@@ -52,13 +46,18 @@ def find_frames(data: Data, inputs: Sequence[Input], rule: Preprocessing) -> lis
         if not Path(source).exists():
             raise Error(f"there is no file or folder {source}")
         for path in _usable_files(Path(source)) if Path(source).is_dir() else [Path(source)]:
-            if path.suffix.lower() in _ARRAY_SUFFIXES:
-                frames += _array_frames(str(path), _load_arrays(path), inputs)
+            if path.suffix.lower() in ARRAY_SUFFIXES:
+                frames += _array_frames(str(path), load_arrays(path), inputs)
+            elif is_image(path):
+                pictures += _pages_of(path, notes)
             else:
-                pictures += [Picture((path,))] if is_image(path) else read_image_list(path, len(inputs))
-    if frames and not pictures and rule != Preprocessing():
-        raise Error("mean, scale, channel order and resizing are for images; arrays are fed as they are")
-    frames += picture_frames(pictures, inputs, [rule] * len(inputs))
+                pictures += read_image_list(path, inputs)
+    if frames and (flags := ", ".join(_flags_set(rule))):
+        if not pictures:
+            raise Error(f"the image flags ({flags}) are for images; arrays are fed as they are, so leave them out")
+        arrays = some_of([frame.name for frame in frames])
+        log.warning("the image flags (%s) apply to the images only; arrays are fed as they are: %s", flags, arrays)
+    frames += picture_frames(pictures, inputs, [rule] * len(inputs), "--keep-values would keep the stored values")
     if not frames:
         raise Error(f"there are no images or arrays in {', '.join(map(str, sources)) or 'the data'}")
     return frames
@@ -74,7 +73,12 @@ def spread(frames: Sequence[Frame], count: int | None) -> list[Frame]:
     return [frames[index * len(frames) // count] for index in range(count)]
 
 
-def picture_frames(pictures: Sequence[Picture], inputs: Sequence[Input], rules: Sequence[Preprocessing]) -> list[Frame]:
+def picture_frames(
+    pictures: Sequence[Picture],
+    inputs: Sequence[Input],
+    rules: Sequence[Preprocessing],
+    deep_remedy: str = "raw data (inFileFormat = 1) would keep the stored values",
+) -> list[Frame]:
     if not pictures:
         return []
     if not inputs or any(len(picture.paths) != len(inputs) for picture in pictures):
@@ -82,39 +86,18 @@ def picture_frames(pictures: Sequence[Picture], inputs: Sequence[Input], rules: 
     size = image_axes(inputs[0])[0]
     for target in inputs:
         _limit_size(target, image_axes(target))
+    notes = Notes()
+    readers = [ImageReader(target, rule, notes, deep_remedy) for target, rule in zip(inputs, rules, strict=True)]
 
     def load(batch: Sequence[Picture]) -> Feed:
         full = [*batch, *[batch[-1]] * (size - len(batch))]
         return {
-            target.name: image_tensor([picture.paths[index] for picture in full], target, rule)
-            for index, (target, rule) in enumerate(zip(inputs, rules, strict=True))
+            target.name: reader.tensor([(picture.paths[index], picture.page) for picture in full])
+            for index, (target, reader) in enumerate(zip(inputs, readers, strict=True))
         }
 
     batches = [pictures[start : start + size] for start in range(0, len(pictures), size)]
-    return [Frame(str(batch[0].paths[0]), partial(load, batch), batch) for batch in batches]
-
-
-def read_image_list(path: Path, images_per_line: int) -> list[Picture]:
-    """A line has an image for each input, and may end in a class number."""
-    pictures = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        entry = line.strip().rstrip(",;\t ")
-        if not entry or entry.startswith("#"):
-            continue
-        label = re.search(r"(?<=[\s,;])-?\d{1,9}$", entry)
-        entry = entry[: label.start()].rstrip(",;\t ") if label else entry
-        # A lone path may hold spaces without being quoted.
-        names = [name.strip('"') for name in ([entry] if images_per_line == 1 else re.findall(r'"[^"]*"|\S+', entry))]
-        if len(names) != images_per_line:
-            raise Error(f"{path}, line {number}: expected an image for each of the model's {images_per_line} inputs")
-        found = [find_file(name, path) for name in names]
-        if None in found:
-            name = names[found.index(None)][:200]
-            raise Error(
-                f"{path}, line {number}: there is no image '{name}', in the working directory or beside the list"
-            )
-        pictures.append(Picture(tuple(filter(None, found)), int(label[0]) if label else None))
-    return pictures
+    return [Frame(batch[0].name, partial(load, batch), batch) for batch in batches]
 
 
 def raw_frames(path: Path, inputs: Sequence[Input], stored_types: Sequence[np.dtype]) -> list[Frame]:
@@ -131,7 +114,7 @@ def raw_frames(path: Path, inputs: Sequence[Input], stored_types: Sequence[np.dt
 
     def load(index: int) -> Feed:
         record = np.fromfile(path, frame_type, 1, offset=index * frame_type.itemsize)[0]
-        return {target.name: _converted(str(path), record[i], target) for i, target in enumerate(inputs)}
+        return {target.name: converted(str(path), record[i], target) for i, target in enumerate(inputs)}
 
     return [Frame(f"{path}[{index}]", partial(load, index)) for index in range(count)]
 
@@ -160,36 +143,40 @@ def static_shape(target: Input) -> tuple[int, ...]:
 
 
 def holds_frames(path: Path) -> bool:
-    return path.suffix.lower() in _ARRAY_SUFFIXES or is_image(path)
+    return path.suffix.lower() in ARRAY_SUFFIXES or is_image(path)
 
 
 def _limit_size(target: Input, sizes: Iterable[int | None]) -> None:
-    if math.prod(filter(None, sizes)) * max(target.dtype.itemsize, 4) >= 1 << 30:
+    if target.is_too_large(sizes):
         raise Error(f"{target} is too large: a frame must be under 1 GB in float")
 
 
 def _usable_files(folder: Path) -> list[Path]:
-    def natural(path: Path) -> list[str]:
-        return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]
-
-    files = sorted((path for path in folder.rglob("*") if path.is_file()), key=natural)
-    hidden = {path for path in files if any(part.startswith(".") for part in path.relative_to(folder).parts)}
-    usable = [p for p in files if p not in hidden and holds_frames(p)]
-    if stray := sorted(path.name for path in set(files).difference(usable)):
-        names = ", ".join(stray[:3]) + (f" and {len(stray) - 3} more" if len(stray) > 3 else "")
-        log.warning("skipped in %s, as neither images nor arrays: %s", folder, names)
+    listing, usable = list_folder(folder), []
+    for path in listing.files:
+        if holds_frames(path):
+            usable.append(path)
+        else:
+            listing.skipped[why_not_opened(path) if has_image_suffix(path.name) else STRAY].append(path)
+    for reason, paths in listing.skipped.items():
+        names = sorted(str(path.relative_to(folder)) for path in paths)
+        log.warning("skipped in %s: %s (%s)", folder, some_of(names), reason)
     return usable
 
 
-def _load_arrays(path: Path) -> np.ndarray | Feed:
-    try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return loaded
-        with loaded:
-            return dict(loaded)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise Error(f"{path} does not hold NumPy arrays of numbers, or is damaged") from error
+def _pages_of(path: Path, notes: Notes) -> list[Picture]:
+    numbers = pages(path, notes)
+    if numbers == [0]:
+        return [Picture((path,))]
+    if len(numbers) > 1:
+        notes.once("all pages", f"{path} has {len(numbers)} pages; each page of such a file is a frame")
+    return [Picture((path,), page=number) for number in numbers]
+
+
+def _flags_set(rule: Preprocessing) -> list[str]:
+    """Arrays keep their values anyway."""
+    changed = (name for name, value in vars(rule).items() if value != getattr(Preprocessing(), name))
+    return [f"--{name.replace('_', '-')}" for name in changed if name != "keep_values"]
 
 
 def _array_frames(name: str, source: np.ndarray | Mapping[str, np.ndarray], inputs: Sequence[Input]) -> list[Frame]:
@@ -198,39 +185,13 @@ def _array_frames(name: str, source: np.ndarray | Mapping[str, np.ndarray], inpu
         arrays = {inputs[0].name: next(iter(arrays.values()))}
     if missing := [target.name for target in inputs if target.name not in arrays]:
         raise Error(f"{name} has no array for the input '{missing[0]}'; it holds {', '.join(arrays)}")
-    stacks = [_as_stack(name, np.asarray(arrays[target.name]), target) for target in inputs]
+    stacks = [as_stack(name, np.asarray(arrays[target.name]), target) for target in inputs]
     count = max(map(len, stacks), default=1)
     if any(len(stack) not in (1, count) for stack in stacks):
         raise Error(f"the arrays in {name} hold different numbers of frames")
 
     def load(index: int) -> Feed:
         pairs = zip(inputs, stacks, strict=True)
-        return {target.name: _converted(name, stack[index % len(stack)], target) for target, stack in pairs}
+        return {target.name: converted(name, stack[index % len(stack)], target) for target, stack in pairs}
 
     return [Frame(name if count == 1 else f"{name}[{index}]", partial(load, index)) for index in range(count)]
-
-
-def _as_stack(name: str, array: np.ndarray, target: Input) -> np.ndarray:
-    """The array with a first axis that counts frames. It may be a frame, many, a long batch, or lack the batch axis."""
-    shape = array.shape
-    if array.size:
-        if target.accepts(shape):
-            return array[None]
-        if shape and target.accepts(shape[1:]):
-            return array
-        batch = (target.shape[0] or 1) if target.shape else 1
-        if shape and shape[0] % batch == 0 and target.accepts((batch, *shape[1:])):
-            return array.reshape(-1, batch, *shape[1:])
-        if target.accepts((1, *shape)):
-            return array[None, None]
-    raise Error(f"{name} has the shape {list(shape)}, which does not fit {target}")
-
-
-def _converted(name: str, array: np.ndarray, target: Input) -> np.ndarray:
-    if array.dtype.kind not in "biuf":
-        raise Error(f"{name} holds {array.dtype}, not real numbers")
-    with np.errstate(invalid="ignore", over="ignore"):
-        result = np.array(array, target.dtype, order="C")
-    if target.dtype.kind != "f" and not np.array_equal(result, array):
-        raise Error(f"{name} holds {array.dtype} values that do not fit {target}")
-    return result

@@ -1,22 +1,24 @@
 """Turns image files into a model's input."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 from .._files import Error
+from . import deep_images
+from .image_files import ImageFiles, is_preview, pages, upright
 from .inputs import IMAGE_CHANNELS, Input
+from .notes import Notes
 
 Resize = Literal["stretch", "crop", "pad"]
 Size = tuple[int, int]  # width, height
+_Colour = float | tuple[int, ...] | None
 
 MAX_SIDE = 16384
-_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP", "GIF")
 _PAD_GREY = 114  # what the YOLO family is trained with
 
 
@@ -29,6 +31,7 @@ class Preprocessing:
     image and fills the right or the bottom with grey.
     `resize_to` is a larger (width, height) to resize to, of which the centre is taken.
     `size` is the (width, height) for a model that leaves it open.
+    `keep_values` takes the pixels of an image of more than 8 bits as they are stored, not as their top 8 bits.
     """
 
     mean: Sequence[float] = (0.0,)
@@ -37,6 +40,7 @@ class Preprocessing:
     resize: Resize = "stretch"
     resize_to: Size | None = None
     size: Size | None = None
+    keep_values: bool = False
 
     def __post_init__(self) -> None:
         for name in ("mean", "scale"):
@@ -49,14 +53,15 @@ class Preprocessing:
                 raise Error(f"{name} must be a width and a height, but is {size!r}")
 
 
-def is_image(path: Path) -> bool:
-    try:
-        with Image.open(path, formats=_FORMATS):
-            return True
-    except Image.DecompressionBombError:
-        return True  # reading it says what is wrong
-    except (OSError, ValueError):
-        return False
+@dataclass(frozen=True)
+class Picture:
+    paths: tuple[Path, ...]  # one for each input of the model
+    label: int | None = None
+    page: int | None = None  # of a file whose pages are all read
+
+    @property
+    def name(self) -> str:
+        return str(self.paths[0]) if self.page is None else f"{self.paths[0]}[{self.page}]"
 
 
 def image_axes(target: Input) -> tuple[int, int, int | None, int | None]:
@@ -69,58 +74,102 @@ def image_axes(target: Input) -> tuple[int, int, int | None, int | None]:
     raise Error(f"{target} does not take images; give its data as .npy or .npz files")
 
 
-def fitted_image(path: Path, target: Input, rule: Preprocessing) -> Image.Image:
-    """The picture that the model sees, before the mean and the scale."""
-    _, channels, height, width = image_axes(target)
-    with _opened(path) as stored:
-        image = _in_mode(ImageOps.exif_transpose(stored), {1: "L", 3: "RGB", 4: "RGBA"}[channels])
-    wanted = rule.size or image.size
-    size = width or wanted[0], height or wanted[1]
-    if rule.size and tuple(rule.size) != size:
-        raise Error(f"the size {wanted[0]}x{wanted[1]} does not fit {target}")
-    outer = rule.resize_to or size
-    if outer[0] < size[0] or outer[1] < size[1]:
-        raise Error(f"cannot crop {size[0]}x{size[1]} from an image that is resized to {outer[0]}x{outer[1]}")
-    if not 0 < min(size) <= max(outer) <= MAX_SIDE:
-        raise Error(f"{path}: a side must have 1 to {MAX_SIDE} pixels after resizing")
-    left, top = (outer[0] - size[0]) // 2, (outer[1] - size[1]) // 2
-    return _resized(image, outer, rule.resize).crop((left, top, left + size[0], top + size[1]))
+class ImageReader:
+    """Reads the images of one input. `remedy` says how this user can have a deep image's stored values."""
 
+    def __init__(self, target: Input, rule: Preprocessing, notes: Notes, remedy: str = "") -> None:
+        self._target, self._rule, self._notes, self._remedy = target, rule, notes, remedy
+        _, self._channels, self._height, self._width = image_axes(target)
+        self._files = ImageFiles()
 
-def image_tensor(paths: Sequence[Path], target: Input, rule: Preprocessing) -> np.ndarray:
-    """One batch, of one image for each path."""
-    pixels = np.stack([np.atleast_3d(np.asarray(fitted_image(path, target, rule))) for path in paths])
-    channels = pixels.shape[-1]
-    if rule.bgr and channels >= 3:
-        pixels = pixels[..., [2, 1, 0, 3][:channels]]
-    for name, numbers in (("mean", rule.mean), ("scale", rule.scale)):
-        if len(numbers) not in (1, channels):
-            raise Error(f"the {name} has {len(numbers)} numbers, but {target} has {channels} channels")
-    values = (pixels - np.asarray(rule.mean, np.float32)) * np.asarray(rule.scale, np.float32)
-    if target.dtype.kind in "iu" and not np.array_equal(values, values.astype(np.int64).astype(target.dtype)):
-        raise Error(f"{target} cannot hold the pixels after this mean and scale; does the model apply them itself?")
-    batch = values if target.channels_last else values.transpose(0, 3, 1, 2)
-    return np.ascontiguousarray(batch[0] if target.shape and len(target.shape) == 3 else batch, target.dtype)
+    def tensor(self, images: Sequence[tuple[Path, int | None]]) -> np.ndarray:
+        """One batch, from a path and a page for each image."""
+        target = self._target
+        arrays = [self._normalized(path, self.pixels(path, page)) for path, page in images]
+        if len({array.shape for array in arrays}) > 1:
+            raise Error(f"the images in the batch of {images[0][0]} differ in size; give one with --size")
+        values = np.stack(arrays)
+        batch = values if target.channels_last else values.transpose(0, 3, 1, 2)
+        return np.ascontiguousarray(batch[0] if target.shape and len(target.shape) == 3 else batch, target.dtype)
 
+    def pixels(self, path: Path, page: int | None) -> np.ndarray:
+        """The picture that the model sees, before the mean and the scale: uint8, or float32 for stored values."""
+        with self._files.opened(path, page) as image:
+            self._note_parts_left_out(path, page, image)
+            deep_images.mend_tiff(path, image)
+            deep = deep_images.is_deep(path, image)
+            if deep and (self._rule.keep_values or image.mode == "F"):
+                return self._stored_pixels(path, image)
+            decoded = upright(image)
+            narrowed = deep_images.top_bits(decoded)
+            if deep and (loss := deep_images.what_is_lost(decoded, narrowed)):
+                self._notes.once("narrowed", f"{path} {loss}. For this and any image like it, {self._remedy}")
+            mode = {1: "L", 3: "RGB", 4: "RGBA"}[self._channels]
+            grey = Image.new("RGB", (1, 1), (_PAD_GREY,) * 3).convert(mode).getpixel((0, 0))
+            return np.atleast_3d(self._fitted(path, _in_mode(narrowed, mode), grey))
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    try:
-        with Image.open(path, formats=_FORMATS) as image:
-            yield image
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise Error(f"cannot read the image {path}: {error}") from error
+    def _note_parts_left_out(self, path: Path, page: int | None, image: ImageFile.ImageFile) -> None:
+        if page is None and getattr(image, "is_animated", False) and len(pages(path, Notes(quiet=True))) > 1:
+            self._notes.once("pages", f"only the first page of {path} is read, as of any file that a list names")
+        if is_preview(image):
+            self._notes.once("preview", f"only the preview in {path} can be read; convert such files to PNG")
+
+    def _stored_pixels(self, path: Path, image: ImageFile.ImageFile) -> np.ndarray:
+        values = deep_images.stored_values(path, image, self._channels)
+        low, high = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
+        if not self._rule.keep_values and not (low >= 0 and 127 < high <= 255):
+            held = f"{path} holds floats from {low:g} to {high:g}"
+            self._notes.once("floats", f"{held}; such images are read as stored, so choose the mean and scale for that")
+        # No value is mid-grey on an unknown scale, and zero is how depth maps say "nothing here".
+        return np.dstack([self._fitted(path, Image.fromarray(plane), 0) for plane in values.transpose(2, 0, 1)])
+
+    def _fitted(self, path: Path, image: Image.Image, padding: _Colour) -> np.ndarray:
+        rule = self._rule
+        wanted = rule.size or image.size
+        size = self._width or wanted[0], self._height or wanted[1]
+        if rule.size and tuple(rule.size) != size:
+            raise Error(f"the size {wanted[0]}x{wanted[1]} does not fit {self._target}")
+        outer = rule.resize_to or size
+        if outer[0] < size[0] or outer[1] < size[1]:
+            raise Error(f"cannot crop {size[0]}x{size[1]} from an image that is resized to {outer[0]}x{outer[1]}")
+        if not 0 < min(size) <= max(outer) <= MAX_SIDE:
+            raise Error(f"{path}: a side must have 1 to {MAX_SIDE} pixels after resizing; choose a size with --size")
+        if self._target.is_too_large((*size, self._channels)):
+            raise Error(f"{path} at {size[0]}x{size[1]} is too large: a frame must be under 1 GB in float; use --size")
+        left, top = (outer[0] - size[0]) // 2, (outer[1] - size[1]) // 2
+        resized = _resized(image, outer, rule.resize, padding)
+        return np.asarray(resized.crop((left, top, left + size[0], top + size[1])))
+
+    def _normalized(self, path: Path, pixels: np.ndarray) -> np.ndarray:
+        target, rule, channels = self._target, self._rule, self._channels
+        if rule.bgr and channels >= 3:
+            pixels = pixels[..., [2, 1, 0, 3][:channels]]
+        for name, numbers in (("mean", rule.mean), ("scale", rule.scale)):
+            if len(numbers) not in (1, channels):
+                raise Error(f"the {name} has {len(numbers)} numbers, but {target} has {channels} channels")
+        with np.errstate(invalid="ignore", over="ignore"):
+            values = (pixels - np.asarray(rule.mean, np.float32)) * np.asarray(rule.scale, np.float32)
+            if target.dtype.kind in "iu":
+                # Resizing leaves fractions in stored values. A picture from 0 to 1 would not survive rounding.
+                values = np.rint(values) if pixels.dtype.kind == "f" and np.abs(values).max() > 1 else values
+                fits = np.array_equal(values, values.astype(np.int64).astype(target.dtype))
+            else:
+                fits = np.array_equal(np.isfinite(values.astype(target.dtype, copy=False)), np.isfinite(pixels))
+        if not fits:
+            raise Error(
+                f"{target} cannot hold the pixels of {path}, which run from {values.min():g} to {values.max():g} after "
+                "this mean and scale; change those, or leave them out if the model applies them itself"
+            )
+        return values
 
 
 def _in_mode(image: Image.Image, mode: str) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
     if image.has_transparency_data and mode != "RGBA":  # whatever lies under transparent pixels must not show
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert(mode)
+    return image if image.mode == mode else image.convert(mode)
 
 
-def _resized(image: Image.Image, size: Size, rule: Resize) -> Image.Image:
+def _resized(image: Image.Image, size: Size, rule: Resize, padding: _Colour) -> Image.Image:
     method = Image.Resampling.BILINEAR
     match rule:
         case "stretch":
@@ -130,7 +179,7 @@ def _resized(image: Image.Image, size: Size, rule: Resize) -> Image.Image:
         case "pad":
             factor = min(size[0] / image.width, size[1] / image.height)
             inner = max(1, round(image.width * factor)), max(1, round(image.height * factor))
-            canvas = Image.new("RGB", size, (_PAD_GREY,) * 3).convert(image.mode)
+            canvas = Image.new(image.mode, size, padding)
             canvas.paste(image.resize(inner, method))
             return canvas
     raise Error(f"the resize rule '{rule}' is none of stretch, crop and pad")

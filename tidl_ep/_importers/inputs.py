@@ -1,5 +1,7 @@
 """A model's inputs, and how an image lies in one."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +28,10 @@ class Input:
         if self.shape is None:
             return True
         return len(shape) == len(self.shape) and all(a in (None, b) for a, b in zip(self.shape, shape, strict=True))
+
+    def is_too_large(self, sizes: Iterable[int | None]) -> bool:
+        """Whether a frame of these sizes would take 1 GB or more in float."""
+        return math.prod(filter(None, sizes)) * max(self.dtype.itemsize, 4) >= 1 << 30
 
     def __str__(self) -> str:
         sizes = "any shape" if self.shape is None else f"[{', '.join(str(size or '?') for size in self.shape)}]"

@@ -14,8 +14,10 @@ from .caffe.graph import Shape
 from .config import Config
 from .config_inputs import InputPlan, is_channels_last, plan_inputs, resized_shapes
 from .files import read_onnx
-from .frames import Frame, Picture, picture_frames, random_frames, raw_frames, read_image_list
-from .images import Preprocessing, is_image
+from .frames import Frame, picture_frames, random_frames, raw_frames
+from .image_files import is_image
+from .image_lists import read_image_list
+from .images import Picture, Preprocessing
 from .inputs import Input, declared_shape, model_inputs
 from .tensorflow import convert_frozen_graph, convert_tflite
 
@@ -194,7 +196,7 @@ def _frames(config: Config, inputs: Sequence[Input], plans: Sequence[InputPlan])
         frames = raw_frames(config.data, inputs, [plan.stored for plan in plans])
     else:
         single = config.data_kind == "image" or is_image(config.data)
-        pictures = [Picture((config.data,))] if single else read_image_list(config.data, len(inputs))
+        pictures = [Picture((config.data,))] if single else read_image_list(config.data, inputs)
         frames = picture_frames(pictures, inputs, [plan.images for plan in plans])
     if not frames:
         raise config.file.error("inData", "the list is empty")

@@ -42,15 +42,18 @@ def _image_flag(help_text: str, *names: str, metavar: str | None = None) -> Any:
 
 
 def _preprocessing(
-    mean: Annotated[str, _image_flag("Subtracted from pixels of 0 to 255.", metavar="M[,M,M]")] = "0",
+    mean: Annotated[str, _image_flag("Subtracted from each pixel, of 0 to 255 by default.", metavar="M[,M,M]")] = "0",
     scale: Annotated[str, _image_flag("Multiplied after that. It may be a fraction: 1/255.", metavar="S[,S,S]")] = "1",
     bgr: Annotated[bool, _image_flag("The model takes blue first.", "--bgr")] = False,
     resize: Annotated[ResizeRule, _image_flag("How an image gets the model's shape.")] = ResizeRule.stretch,
     resize_to: Annotated[str | None, _image_flag("Resize to this, then take the centre.", metavar="WxH")] = None,
     size: Annotated[str | None, _image_flag("The size, if the model leaves it open.", metavar="WxH")] = None,
+    keep_values: Annotated[
+        bool, _image_flag("Read images of more than 8 bits as stored, not as 0 to 255.", "--keep-values")
+    ] = False,
 ) -> Preprocessing:
     sizes = _size("--resize-to", resize_to), _size("--size", size)
-    return Preprocessing(_numbers("--mean", mean), _numbers("--scale", scale), bgr, resize.value, *sizes)
+    return Preprocessing(_numbers("--mean", mean), _numbers("--scale", scale), bgr, resize.value, *sizes, keep_values)
 
 
 def _runtime(threads: Threads = 0, custom_ops: CustomOps = None) -> Runtime:

@@ -9,8 +9,9 @@ import numpy as np
 
 from .._compiler.model_files import ModelFiles
 from .._files import Error, write_file
+from .._importers.folders import list_folder
 from .._importers.frames import holds_frames
-from .._importers.images import is_image
+from .._importers.image_files import is_image
 
 
 def files_read(model: Path | None = None, artifacts: Path | None = None, data: Iterable[Path] = ()) -> Iterator[Path]:
@@ -21,7 +22,7 @@ def files_read(model: Path | None = None, artifacts: Path | None = None, data: I
     if artifacts:
         yield from (*artifacts.glob("*.bin"), *artifacts.glob("*.txt"))
     for source in data:
-        yield from (path for path in source.rglob("*") if path.is_file() and holds_frames(path))
+        yield from filter(holds_frames, list_folder(source).files)
         yield source
 
 

@@ -11,8 +11,9 @@ from PIL import Image, ImageDraw
 
 from .._files import Error, write_file
 from .._importers.frames import Frame
-from .._importers.images import Preprocessing, fitted_image
+from .._importers.images import ImageReader, Preprocessing
 from .._importers.inputs import Input
+from .._importers.notes import Notes
 
 _LEAST_SCORE = 0.3
 _COLOURS = np.array([colorsys.hsv_to_rgb(index * 0.618 % 1, 0.85, 255) for index in range(256)], np.uint8)
@@ -32,7 +33,7 @@ def top_classes(frame: Frame, output: np.ndarray, count: int) -> list[Classes]:
     if sum(size > 1 for size in rows.shape[1:]) != 1:
         raise Error(f"an output of shape {list(output.shape)} is not one score for each class")
     rows = rows.reshape(len(rows), -1).astype(np.float64)
-    subjects = [(str(picture.paths[0]), picture.label) for picture in frame.pictures]
+    subjects = [(picture.name, picture.label) for picture in frame.pictures]
     results = []
     for (name, label), scores in zip(subjects or [(frame.name, None)] * len(rows), rows, strict=False):
         best = np.argsort(-scores, kind="stable")[:count]
@@ -72,9 +73,19 @@ def write_boxes(
 def _canvases(frame: Frame, target: Input, rule: Preprocessing, prefix: Path) -> Iterator[tuple[Path, Image.Image]]:
     if not frame.pictures:
         raise Error("results can be drawn on images only, and the data is not images")
+    reader = ImageReader(target, rule, Notes(quiet=True))  # loading the frame gave the notes
     for position, picture in enumerate(frame.pictures):
         name = f"{prefix.name}{f'.{position}' if position else ''}_{picture.paths[0].stem[:100]}.png"
-        yield prefix.with_name(name), fitted_image(picture.paths[0], target, rule).convert("RGB")
+        yield prefix.with_name(name), _visible(reader.pixels(picture.paths[0], picture.page))
+
+
+def _visible(pixels: np.ndarray) -> Image.Image:
+    """Stored values have no white, so they are stretched over the screen's range."""
+    colours = np.broadcast_to(pixels[..., :3], (*pixels.shape[:2], 3))
+    if colours.dtype != np.uint8:
+        finite = np.nan_to_num(colours.astype(np.float64), posinf=0, neginf=0)
+        colours = np.rint((finite - finite.min()) * 255 / (np.ptp(finite) or 1))
+    return Image.fromarray(colours.astype(np.uint8))
 
 
 def _mask(output: np.ndarray, position: int) -> np.ndarray:
