@@ -27,7 +27,8 @@ with atheris.instrument_imports(include=["tidl_ep._importers", "tidl_ep._compile
     from tidl_ep._compiler.quantize.prototxt import RangeFile
     from tidl_ep._importers import config
     from tidl_ep._importers.caffe.convert import convert_caffe
-    from tidl_ep._importers.inputs import model_inputs
+    from tidl_ep._importers.image_lists import read_image_list
+    from tidl_ep._importers.inputs import Input, model_inputs
     from tidl_ep._importers.prepare import prepare
 
 SUBJECT = Path("subject")
@@ -56,6 +57,22 @@ def import_config():
             shapes = [target.shape or () for target in model_inputs(prepared.model)]
             if all(math.prod(filter(None, shape)) < 1e5 for shape in [*shapes, prepared.images.resize_to or ()]):
                 prepared.frames[0].load()
+
+    return seeds, read
+
+
+def image_list():
+    for name in ("a.png", "b 2.png", "c,d.png", "bare"):
+        Path(name).touch()
+    seeds = ["# photos\na.png 1\nb 2.png\nc,d.png,3\nbare\n", 'a.png "b 2.png" 4\n']
+    table = 'Title\n,x,y,remark,label\n0,a.png,"b 2.png","two\nlines","3"\n,,,,\n1,"c,d.png",bare,,4.0\n'
+    seeds += [table.replace(",", delimiter) for delimiter in ",;\t| "]
+
+    def read(_):
+        for names in ("x", "xy"):
+            with suppress(Error):
+                for picture in read_image_list(SUBJECT, [Input(name, np.dtype("f"), None) for name in names]):
+                    assert len(picture.paths) == len(names) and all(path.exists() for path in picture.paths)
 
     return seeds, read
 
@@ -126,7 +143,7 @@ def mutator(seeds):
 
 
 def main():
-    targets = {target.__name__: target for target in (import_config, caffe, ranges)}
+    targets = {target.__name__: target for target in (import_config, image_list, caffe, ranges)}
     if len(sys.argv) < 2 or sys.argv[1] not in targets:
         sys.exit(f"name a fuzzer: {', '.join(targets)}")
     folder = Path("build/fuzz", sys.argv[1]).resolve()
