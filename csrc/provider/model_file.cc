@@ -1,7 +1,11 @@
 #include "provider/model_file.h"
 
 #include <cstdint>
-#include <fstream>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "runtime/buffer.h"
 
 namespace tidl {
 namespace {
@@ -11,76 +15,68 @@ constexpr int kModelGraph = 7, kGraphNode = 1, kGraphInitializer = 5;
 constexpr int kNodeOutput = 2, kNodeAttribute = 5, kAttributeTensor = 5;
 constexpr int kTensorName = 8, kTensorExternalData = 13, kEntryKey = 1, kEntryValue = 2;
 
-// A message or a text in Protocol Buffers' wire format: a span of the file, which is read only on demand.
-class Part {
- public:
-  Part(std::istream& file, uint64_t start, uint64_t end) : file_(file), start_(start), end_(end) {}
+constexpr size_t kMaxModelBytes = size_t{1} << 31;
 
-  // Calls `visit` for each field with that number. It stops at anything that makes no sense.
-  template <class Visit>
-  void each(int field, const Visit& visit) const {
-    enum WireType { kVarint = 0, kEightBytes = 1, kSized = 2, kFourBytes = 5 };
-    for (uint64_t at = start_; at < end_ && file_.seekg(at);) {
-      const uint64_t tag = varint(at), type = tag & 7;
-      if (type == kVarint) {
-        varint(at);
-      } else if (type == kEightBytes || type == kFourBytes) {
-        at += type == kEightBytes ? 8 : 4;
-      } else {
-        const uint64_t size = varint(at);
-        if (type != kSized || at > end_ || size > end_ - at) return;
-        if (tag >> 3 == static_cast<uint64_t>(field)) visit(Part(file_, at, at + size));
-        at += size;
-      }
+uint64_t take_varint(std::string_view& bytes) {
+  uint64_t value = 0;
+  for (int shift = 0, byte = 0x80; shift < 64 && (byte & 0x80) && !bytes.empty(); shift += 7) {
+    byte = static_cast<uint8_t>(bytes[0]);
+    bytes.remove_prefix(1);
+    value |= static_cast<uint64_t>(byte & 0x7F) << shift;
+  }
+  return value;
+}
+
+// The messages or texts with that field number, in Protocol Buffers' wire format. It stops at what makes no sense.
+std::vector<std::string_view> fields_of(std::string_view message, uint64_t number) {
+  enum WireType { kVarint = 0, kEightBytes = 1, kSized = 2, kFourBytes = 5 };
+  std::vector<std::string_view> found;
+  while (!message.empty()) {
+    const uint64_t tag = take_varint(message), type = tag & 7;
+    if (type == kVarint) {
+      take_varint(message);
+      continue;
     }
+    const uint64_t size = type == kSized ? take_varint(message) : type == kEightBytes ? 8 : type == kFourBytes ? 4 : -1;
+    if (size > message.size()) break;
+    if (type == kSized && tag >> 3 == number) found.push_back(message.substr(0, size));
+    message.remove_prefix(size);
   }
+  return found;
+}
 
-  std::string text(int field) const {
-    std::string text;
-    each(field, [&](const Part& part) {
-      text.resize(part.end_ - part.start_);
-      file_.read(text.data(), text.size());
-    });
-    return text;
+std::string_view text_of(std::string_view message, uint64_t number) {
+  const std::vector<std::string_view> texts = fields_of(message, number);
+  return texts.empty() ? "" : texts.back();
+}
+
+void add_if_external(ExternalWeights& weights, std::string_view tensor, std::string_view name) {
+  for (const std::string_view entry : fields_of(tensor, kTensorExternalData)) {
+    if (text_of(entry, kEntryKey) != "location") continue;
+    weights.files.emplace(text_of(entry, kEntryValue));
+    weights.names.emplace(name);
   }
-
- private:
-  uint64_t varint(uint64_t& at) const {
-    uint64_t value = 0;
-    for (int shift = 0, byte = 0x80; shift < 64 && (byte & 0x80); shift += 7, ++at) {
-      byte = file_.get();
-      value |= static_cast<uint64_t>(byte & 0x7F) << shift;
-    }
-    return value;
-  }
-
-  std::istream& file_;
-  uint64_t start_, end_;
-};
+}
 
 }  // namespace
 
-ExternalWeights external_weights_of(const std::string& model_path) {
+ExternalWeights external_weights_of(const std::string& model_path) try {
+  const Buffer file = Buffer::read_file(model_path, kMaxModelBytes);
   ExternalWeights weights;
-  const auto add = [&](const Part& tensor, const Part& named, int name_field) {
-    tensor.each(kTensorExternalData, [&](const Part& entry) {
-      if (entry.text(kEntryKey) != "location") return;
-      weights.files.insert(entry.text(kEntryValue));
-      weights.names.insert(named.text(name_field));
-    });
-  };
-  std::ifstream file(model_path, std::ios::binary | std::ios::ate);
-  if (!file) return weights;
-  Part(file, 0, file.tellg()).each(kModelGraph, [&](const Part& graph) {
-    graph.each(kGraphInitializer, [&](const Part& tensor) { add(tensor, tensor, kTensorName); });
+  for (const auto graph : fields_of({reinterpret_cast<const char*>(file.data()), file.size()}, kModelGraph)) {
+    for (const auto tensor : fields_of(graph, kGraphInitializer)) {
+      add_if_external(weights, tensor, text_of(tensor, kTensorName));
+    }
     // ONNX Runtime turns a Constant into an initializer with the name of its output.
-    graph.each(kGraphNode, [&](const Part& node) {
-      node.each(kNodeAttribute, [&](const Part& attribute) {
-        attribute.each(kAttributeTensor, [&](const Part& tensor) { add(tensor, node, kNodeOutput); });
-      });
-    });
-  });
+    for (const auto node : fields_of(graph, kGraphNode)) {
+      for (const auto attribute : fields_of(node, kNodeAttribute)) {
+        add_if_external(weights, text_of(attribute, kAttributeTensor), text_of(node, kNodeOutput));
+      }
+    }
+  }
   return weights;
+} catch (const Error&) {
+  return {};
 }
 
 }  // namespace tidl

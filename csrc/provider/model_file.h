@@ -11,7 +11,7 @@ struct ExternalWeights {
   std::set<std::string> files;  // As the model spells them.
 };
 
-// Of the main graph. It skips over the weights that lie in the file, and finds none in a file that is not ONNX.
+// Of the main graph. A file that cannot be read, or is not ONNX, has none.
 ExternalWeights external_weights_of(const std::string& model_path);
 
 }  // namespace tidl
