@@ -82,10 +82,26 @@ std::span<const std::byte> bytes_from_python(const py::bytes& data) {
   return std::as_bytes(std::span(text));
 }
 
+py::dict traits_to_python(const LayerTraits& traits) {
+  constexpr const char* kFormats[] = {"any", "float_only", "copies", "copies_or_converts"};
+  constexpr const char* kHolds[] = {"integer", "integers", "real", "reals", "numbers", "text"};
+  py::list attributes;
+  for (const AttributeRule& rule : traits.attributes) {
+    attributes.append(py::make_tuple(rule.name, kHolds[static_cast<int>(rule.holds)], rule.optional));
+  }
+  return py::dict(py::arg("formats") = kFormats[static_cast<int>(traits.formats)],
+                  py::arg("ends_in_function") = traits.ends_in_function, py::arg("attributes") = attributes);
+}
+
+py::dict layer_traits() {
+  py::dict traits;
+  for (const auto& [name, kind] : layer_kinds()) traits[py::cast(name)] = traits_to_python(kind.traits);
+  return traits;
+}
+
 py::dict layer_formats() {
-  constexpr const char* kNames[] = {"any", "float_only", "copies", "copies_or_converts"};
   py::dict formats;
-  for (const auto& [name, kind] : layer_kinds()) formats[py::cast(name)] = kNames[static_cast<int>(kind.formats)];
+  for (const auto& [name, traits] : layer_traits()) formats[name] = traits["formats"];
   return formats;
 }
 
@@ -98,6 +114,7 @@ py::dict step_arities() {
 
 const bool added = add_bindings([](py::module_& module) {
   module.attr("FORMAT_VERSION") = kFormatVersion;
+  module.def("layer_traits", &layer_traits);
   module.def("layer_formats", &layer_formats);
   module.def("step_arities", &step_arities);
   module.def("serialize", [](const py::tuple& graph, std::string_view metadata) {

@@ -1,7 +1,7 @@
 """The C++ engine. `tidl_ep._compiler.engine` is its friendly face."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, final
+from typing import Any, Literal, TypeAlias, TypedDict, final
 
 import numpy as np
 
@@ -12,6 +12,14 @@ _Layer: TypeAlias = tuple[str, str, list[int], list[int], dict[str, np.ndarray |
 # tensors, layers, inputs, outputs
 _Graph: TypeAlias = tuple[list[_Tensor], list[_Layer], list[int], list[int]]
 
+_Formats: TypeAlias = Literal["any", "float_only", "copies", "copies_or_converts"]
+_Holds: TypeAlias = Literal["integer", "integers", "real", "reals", "numbers", "text"]
+
+class _LayerTraits(TypedDict):
+    formats: _Formats
+    ends_in_function: bool  # if so, it also has the attributes operands, steps and arguments
+    attributes: list[tuple[str, _Holds, bool]]  # name, content, and whether it is optional
+
 FORMAT_VERSION: int
 
 class Error(RuntimeError): ...
@@ -19,7 +27,10 @@ class Error(RuntimeError): ...
 def kernel_families() -> list[str]:
     """The families that this CPU can run, the fastest last."""
 
-def layer_formats() -> dict[str, Literal["any", "float_only", "copies", "copies_or_converts"]]:
+def layer_traits() -> dict[str, _LayerTraits]:
+    """What each kind of layer declares in its `register_layer` call."""
+
+def layer_formats() -> dict[str, _Formats]:
     """What each kind of layer asks of the formats of its real-valued tensors."""
 
 def step_arities() -> dict[str, int]:

@@ -20,7 +20,7 @@ class Elementwise final : public Layer {
   Function function_;
 };
 
-const bool registered = register_layer<Elementwise>("elementwise", Formats::any);
+const bool registered = register_layer<Elementwise>("elementwise", {.formats = Formats::any, .ends_in_function = true});
 
 }  // namespace
 }  // namespace tidl

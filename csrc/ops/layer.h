@@ -122,20 +122,40 @@ enum class Formats {
   copies_or_converts,  // Any will do, but it is faster and loses nothing when they match as for `copies`.
 };
 
+// What an attribute holds. Integers are int64 and reals float32; `numbers` is an array whose type the layer checks.
+enum class Holds { integer, integers, real, reals, numbers, text };
+constexpr bool kOptional = true;
+
+struct AttributeRule {
+  std::string_view name;
+  Holds holds;
+  bool optional = false;
+};
+
+// All that is known of a kind of layer without creating one.
+struct LayerTraits {
+  Formats formats;
+  bool ends_in_function = false;  // If so, it also has the attributes that function.h describes.
+  std::vector<AttributeRule> attributes = {};
+};
+
 struct LayerKind {
   std::string_view name;
-  Formats formats;
+  LayerTraits traits;
   std::unique_ptr<Layer> (*create)(const LayerSource&);
+
+  // Refuses what the traits do not declare. A newer compiler may have written it, and ignoring it would be wrong.
+  void check(const Attributes& attributes) const;
 };
 
 // Every kind that is linked in, by name.
 const std::map<std::string_view, LayerKind>& layer_kinds();
 bool add_layer_kind(const LayerKind& kind);
 
-// Each layer's file ends with: const bool registered = register_layer<Pool>("pool", Formats::any);
+// Each layer's file ends with: const bool registered = register_layer<Pool>("pool", {.formats = Formats::any});
 template <class Kind>
-bool register_layer(std::string_view name, Formats formats) {
-  return add_layer_kind({name, formats, [](const LayerSource& source) -> std::unique_ptr<Layer> {
+bool register_layer(std::string_view name, LayerTraits traits) {
+  return add_layer_kind({name, std::move(traits), [](const LayerSource& source) -> std::unique_ptr<Layer> {
                            return std::make_unique<Kind>(source);
                          }});
 }

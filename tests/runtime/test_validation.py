@@ -1,5 +1,8 @@
 """What the engine refuses in a graph and in its inputs."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -104,3 +107,39 @@ def test_a_tensor_that_decides_a_shape_has_a_lower_limit():
 def test_a_list_that_could_not_be_loaded_is_not_stored():
     with pytest.raises(_engine.Error, match="1048577 entries; the limit is 1048576"):
         _engine.serialize(([X], [], [0], [0] * (2**20 + 1)), "")
+
+
+SAMPLES = {
+    "integer": np.array(1),
+    "integers": np.array([1, 1]),
+    "real": np.array(1, FLOAT),
+    "reals": np.ones(2, FLOAT),
+    "numbers": np.ones(2, np.int8),
+    "text": "text",
+}
+
+
+@pytest.mark.parametrize(("kind", "traits"), _engine.layer_traits().items())
+def test_attributes_are_held_to_their_declaration(kind, traits):
+    def assert_refuses(attributes, message):
+        with pytest.raises(_engine.Error, match=rf"layer 'step' \({kind}\): the attribute {message}"):
+            _engine.Network(([X, Y], [(kind, "step", [0], [1], attributes)], [0], [1]), "")
+
+    declared = {name: SAMPLES[holds] for name, holds, _ in traits["attributes"]}
+    assert_refuses(declared | {"novelty": np.array(0)}, "'novelty' is unknown; upgrade")
+    if not traits["ends_in_function"]:
+        assert_refuses(declared | {"steps": "exp"}, "'steps' is unknown")
+    for name, holds, optional in traits["attributes"]:
+        fitting = {holds, holds.removesuffix("s")} if holds != "numbers" else SAMPLES.keys() - {"text"}
+        for other in SAMPLES.keys() - fitting:
+            assert_refuses(declared | {name: SAMPLES[other]}, f"'{name}' has the wrong type")
+        if not optional:
+            assert_refuses({key: value for key, value in declared.items() if key != name}, f"'{name}' is missing")
+
+
+def test_the_format_page_names_every_kind_and_attribute():
+    table = (Path(__file__).parents[2] / "docs/format.md").read_text().partition("## Layers")[2]
+    for kind, traits in _engine.layer_traits().items():
+        assert f"`{kind}`" + " ƒ" * traits["ends_in_function"] in table
+        names = [re.sub(r"^\w+_(split|order)$", r"<name>_\1", name) for name, _, _ in traits["attributes"]]
+        assert [name for name in names if f"`{name}`" not in table] == []

@@ -89,7 +89,17 @@ class Conv final : public Layer {
   mutable std::unique_ptr<Method> methods_[3];
 };
 
-const bool registered = register_layer<Conv>("conv", Formats::any);
+const bool registered = register_layer<Conv>("conv", {.formats = Formats::any,
+                                                      .ends_in_function = true,
+                                                      .attributes = {{"weights", Holds::numbers},
+                                                                     {"bias", Holds::reals},
+                                                                     {"groups", Holds::integer},
+                                                                     {"strides", Holds::integers},
+                                                                     {"dilations", Holds::integers},
+                                                                     {"pads", Holds::integers},
+                                                                     {"padding", Holds::text},
+                                                                     {"scales", Holds::reals, kOptional},
+                                                                     {"depth", Holds::integer, kOptional}}});
 
 }  // namespace
 }  // namespace tidl::conv

@@ -184,9 +184,10 @@ class Repeat : public Mover {
   }
 };
 
-const bool registered = register_layer<Pad>("pad", Formats::copies) &&
-                        register_layer<Repeat<true>>("expand", Formats::copies) &&
-                        register_layer<Repeat<false>>("tile", Formats::copies);
+const bool registered =
+    register_layer<Pad>("pad", {.formats = Formats::copies, .attributes = {{"mode", Holds::text}}}) &&
+    register_layer<Repeat<true>>("expand", {.formats = Formats::copies}) &&
+    register_layer<Repeat<false>>("tile", {.formats = Formats::copies});
 
 }  // namespace
 }  // namespace tidl

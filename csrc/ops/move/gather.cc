@@ -120,7 +120,8 @@ class Gather : public Mover {
   int64_t axis_;
 };
 
-const bool registered = register_layer<Gather>("gather", Formats::copies);
+const bool registered =
+    register_layer<Gather>("gather", {.formats = Formats::copies, .attributes = {{"axis", Holds::integer}}});
 
 }  // namespace
 }  // namespace tidl

@@ -177,10 +177,17 @@ class ScatterRuns : public Mover {
   Reduction reduction_;
 };
 
-const bool registered = register_layer<GatherRuns<ByElement>>("gather_elements", Formats::copies) &&
-                        register_layer<GatherRuns<ByTuple>>("gather_nd", Formats::copies) &&
-                        register_layer<ScatterRuns<ByElement>>("scatter_elements", Formats::float_only) &&
-                        register_layer<ScatterRuns<ByTuple>>("scatter_nd", Formats::float_only);
+const bool registered =
+    register_layer<GatherRuns<ByElement>>("gather_elements",
+                                          {.formats = Formats::copies, .attributes = {{"axis", Holds::integer}}}) &&
+    register_layer<GatherRuns<ByTuple>>("gather_nd",
+                                        {.formats = Formats::copies, .attributes = {{"batch_axes", Holds::integer}}}) &&
+    register_layer<ScatterRuns<ByElement>>(
+        "scatter_elements",
+        {.formats = Formats::float_only, .attributes = {{"axis", Holds::integer}, {"reduction", Holds::text}}}) &&
+    register_layer<ScatterRuns<ByTuple>>(
+        "scatter_nd",
+        {.formats = Formats::float_only, .attributes = {{"batch_axes", Holds::integer}, {"reduction", Holds::text}}});
 
 }  // namespace
 }  // namespace tidl

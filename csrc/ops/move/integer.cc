@@ -113,7 +113,8 @@ class Integer : public Layer {
   DType output_type_;
 };
 
-const bool registered = register_layer<Integer>("integer", Formats::float_only);
+const bool registered =
+    register_layer<Integer>("integer", {.formats = Formats::float_only, .attributes = {{"op", Holds::text}}});
 
 }  // namespace
 }  // namespace tidl

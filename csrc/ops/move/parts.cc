@@ -185,7 +185,9 @@ class Slice : public Mover {
 };
 
 const bool registered =
-    register_layer<Concat>("concat", Formats::copies_or_converts) && register_layer<Slice>("slice", Formats::copies);
+    register_layer<Concat>("concat",
+                           {.formats = Formats::copies_or_converts, .attributes = {{"axis", Holds::integer}}}) &&
+    register_layer<Slice>("slice", {.formats = Formats::copies, .attributes = {{"axes", Holds::integers}}});
 
 }  // namespace
 }  // namespace tidl

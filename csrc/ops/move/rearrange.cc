@@ -137,10 +137,15 @@ class Blocks : public Mover {
   std::vector<int64_t> blocks_;
 };
 
-const bool registered = register_layer<Transpose>("transpose", Formats::copies_or_converts) &&
-                        register_layer<Reshape>("reshape", Formats::copies) &&
-                        register_layer<Blocks<true>>("depth_to_space", Formats::copies) &&
-                        register_layer<Blocks<false>>("space_to_depth", Formats::copies);
+const bool registered =
+    register_layer<Transpose>("transpose",
+                              {.formats = Formats::copies_or_converts, .attributes = {{"order", Holds::integers}}}) &&
+    register_layer<Reshape>(
+        "reshape", {.formats = Formats::copies, .attributes = {{"zero_copies", Holds::integers, kOptional}}}) &&
+    register_layer<Blocks<true>>("depth_to_space",
+                                 {.formats = Formats::copies, .attributes = {{"blocks", Holds::integers}}}) &&
+    register_layer<Blocks<false>>("space_to_depth",
+                                  {.formats = Formats::copies, .attributes = {{"blocks", Holds::integers}}});
 
 }  // namespace
 }  // namespace tidl

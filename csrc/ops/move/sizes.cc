@@ -128,9 +128,10 @@ class Cast : public Layer {
   DType from_, to_;
 };
 
-const bool registered =
-    register_layer<ShapeOf>("shape", Formats::any) && register_layer<Product>("product", Formats::float_only) &&
-    register_layer<Range>("range", Formats::float_only) && register_layer<Cast>("cast", Formats::float_only);
+const bool registered = register_layer<ShapeOf>("shape", {.formats = Formats::any}) &&
+                        register_layer<Product>("product", {.formats = Formats::float_only}) &&
+                        register_layer<Range>("range", {.formats = Formats::float_only}) &&
+                        register_layer<Cast>("cast", {.formats = Formats::float_only});
 
 }  // namespace
 }  // namespace tidl

@@ -159,7 +159,21 @@ class Attention : public FloatLayer {
   bool causal_;
 };
 
-const bool registered = register_layer<Attention>("attention", Formats::any);
+const bool registered =
+    register_layer<Attention>("attention", {.formats = Formats::any,
+                                            .ends_in_function = true,
+                                            .attributes = {{"scale", Holds::real},
+                                                           {"causal", Holds::integer, kOptional},
+                                                           {"query_split", Holds::integer, kOptional},
+                                                           {"query_order", Holds::integers, kOptional},
+                                                           {"key_split", Holds::integer, kOptional},
+                                                           {"key_order", Holds::integers, kOptional},
+                                                           {"value_split", Holds::integer, kOptional},
+                                                           {"value_order", Holds::integers, kOptional},
+                                                           {"mask_split", Holds::integer, kOptional},
+                                                           {"mask_order", Holds::integers, kOptional},
+                                                           {"output_split", Holds::integer, kOptional},
+                                                           {"output_order", Holds::integers, kOptional}}});
 
 }  // namespace
 }  // namespace tidl

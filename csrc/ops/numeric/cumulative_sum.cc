@@ -32,7 +32,11 @@ class CumulativeSum : public LineTransform {
   bool exclusive_, reverse_;
 };
 
-const bool registered = register_layer<CumulativeSum>("cumulative_sum", Formats::any);
+const bool registered = register_layer<CumulativeSum>(
+    "cumulative_sum",
+    {.formats = Formats::any,
+     .ends_in_function = true,
+     .attributes = {{"axes", Holds::integers}, {"exclusive", Holds::integer}, {"reverse", Holds::integer}}});
 
 }  // namespace
 }  // namespace tidl

@@ -68,7 +68,15 @@ class MatMul : public FloatLayer {
   MatrixView a_, b_, output_view_;
 };
 
-const bool registered = register_layer<MatMul>("matmul", Formats::any);
+const bool registered =
+    register_layer<MatMul>("matmul", {.formats = Formats::any,
+                                      .ends_in_function = true,
+                                      .attributes = {{"a_split", Holds::integer, kOptional},
+                                                     {"a_order", Holds::integers, kOptional},
+                                                     {"b_split", Holds::integer, kOptional},
+                                                     {"b_order", Holds::integers, kOptional},
+                                                     {"output_split", Holds::integer, kOptional},
+                                                     {"output_order", Holds::integers, kOptional}}});
 
 }  // namespace
 }  // namespace tidl

@@ -191,8 +191,22 @@ struct SumPool : Pool {
       : Pool(source, static_cast<Op>(source.attributes.choice("divisor", {"none", "inside", "padded"}))) {}
 };
 
-const bool registered = register_layer<MaxPool>("max_pool", Formats::copies_or_converts) &&
-                        register_layer<SumPool>("sum_pool", Formats::any);
+std::vector<AttributeRule> window_and(std::vector<AttributeRule> more) {
+  more.insert(more.begin(), {{"kernel", Holds::integers},
+                             {"strides", Holds::integers},
+                             {"dilations", Holds::integers},
+                             {"pads", Holds::integers},
+                             {"padding", Holds::text},
+                             {"ceil_mode", Holds::integer}});
+  return more;
+}
+
+const bool registered =
+    register_layer<MaxPool>(
+        "max_pool", {.formats = Formats::copies_or_converts, .ends_in_function = true, .attributes = window_and({})}) &&
+    register_layer<SumPool>(
+        "sum_pool",
+        {.formats = Formats::any, .ends_in_function = true, .attributes = window_and({{"divisor", Holds::text}})});
 
 }  // namespace
 }  // namespace tidl

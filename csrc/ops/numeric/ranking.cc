@@ -140,7 +140,13 @@ class TopK : public Layer {
 };
 
 const bool registered =
-    register_layer<ArgExtreme>("arg_extreme", Formats::any) && register_layer<TopK>("top_k", Formats::any);
+    register_layer<ArgExtreme>("arg_extreme", {.formats = Formats::any,
+                                               .attributes = {{"axes", Holds::integers},
+                                                              {"keep_axes", Holds::integer},
+                                                              {"largest", Holds::integer},
+                                                              {"last", Holds::integer}}}) &&
+    register_layer<TopK>(
+        "top_k", {.formats = Formats::any, .attributes = {{"axes", Holds::integers}, {"largest", Holds::integer}}});
 
 }  // namespace
 }  // namespace tidl

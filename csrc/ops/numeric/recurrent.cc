@@ -168,7 +168,14 @@ class Recurrent : public Layer {
   int64_t hidden_, width_;
 };
 
-const bool registered = register_layer<Recurrent>("recurrent", Formats::float_only);
+const bool registered = register_layer<Recurrent>("recurrent", {.formats = Formats::float_only,
+                                                                .attributes = {{"cell", Holds::text},
+                                                                               {"reverse", Holds::integer},
+                                                                               {"weights", Holds::reals},
+                                                                               {"bias", Holds::reals, kOptional},
+                                                                               {"gate", Holds::text},
+                                                                               {"candidate", Holds::text},
+                                                                               {"output", Holds::text}}});
 
 }  // namespace
 }  // namespace tidl

@@ -178,8 +178,15 @@ class ReduceIntegers : public Layer {
   Op op_;
 };
 
-const bool registered = register_layer<Reduce>("reduce", Formats::any) &&
-                        register_layer<ReduceIntegers>("reduce_integers", Formats::float_only);
+const bool registered =
+    register_layer<Reduce>(
+        "reduce", {.formats = Formats::any,
+                   .ends_in_function = true,
+                   .attributes = {{"axes", Holds::integers}, {"keep_axes", Holds::integer}, {"op", Holds::text}}}) &&
+    register_layer<ReduceIntegers>(
+        "reduce_integers",
+        {.formats = Formats::float_only,
+         .attributes = {{"axes", Holds::integers}, {"keep_axes", Holds::integer}, {"op", Holds::text}}});
 
 }  // namespace
 }  // namespace tidl

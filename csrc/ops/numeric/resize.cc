@@ -282,8 +282,21 @@ class Resize : public FloatLayer {
 };
 
 // Two names, because only picked values can keep their codes.
-const bool registered = register_layer<Resize>("resize", Formats::any) &&
-                        register_layer<Resize>("resize_nearest", Formats::copies_or_converts);
+const std::vector<AttributeRule> kAttributes = {{"entries", Holds::integers},
+                                                {"mode", Holds::text},
+                                                {"coordinates", Holds::text},
+                                                {"antialias", Holds::integer, kOptional},
+                                                {"exclude_outside", Holds::integer, kOptional},
+                                                {"cubic_coefficient", Holds::real, kOptional},
+                                                {"policy", Holds::text, kOptional},
+                                                {"crop", Holds::reals, kOptional},
+                                                {"fill", Holds::real, kOptional}};
+
+const bool registered =
+    register_layer<Resize>("resize", {.formats = Formats::any, .ends_in_function = true, .attributes = kAttributes}) &&
+    register_layer<Resize>(
+        "resize_nearest",
+        {.formats = Formats::copies_or_converts, .ends_in_function = true, .attributes = kAttributes});
 
 }  // namespace
 }  // namespace tidl

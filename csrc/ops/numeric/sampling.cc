@@ -222,8 +222,20 @@ class DeformedWindows : public FloatLayer {
   std::vector<Codec> codecs_;  // Of the offsets and the gains.
 };
 
-const bool registered = register_layer<GridSample>("grid_sample", Formats::any) &&
-                        register_layer<DeformedWindows>("deformed_windows", Formats::any);
+const bool registered =
+    register_layer<GridSample>(
+        "grid_sample",
+        {.formats = Formats::any,
+         .ends_in_function = true,
+         .attributes = {{"mode", Holds::text}, {"padding", Holds::text}, {"align_corners", Holds::integer}}}) &&
+    register_layer<DeformedWindows>("deformed_windows", {.formats = Formats::any,
+                                                         .ends_in_function = true,
+                                                         .attributes = {{"kernel", Holds::integers},
+                                                                        {"strides", Holds::integers},
+                                                                        {"dilations", Holds::integers},
+                                                                        {"pads", Holds::integers},
+                                                                        {"groups", Holds::integer},
+                                                                        {"offset_groups", Holds::integer}}});
 
 }  // namespace
 }  // namespace tidl

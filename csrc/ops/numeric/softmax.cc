@@ -39,7 +39,8 @@ class Softmax : public LineTransform {
   }
 };
 
-const bool registered = register_layer<Softmax>("softmax", Formats::any);
+const bool registered = register_layer<Softmax>(
+    "softmax", {.formats = Formats::any, .ends_in_function = true, .attributes = {{"axes", Holds::integers}}});
 
 }  // namespace
 }  // namespace tidl
