@@ -1,5 +1,7 @@
 #include "provider/host_graph.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace tidl {
@@ -61,6 +63,11 @@ std::string HostAttribute::bytes() const {
 
 Owned<OrtValue, ReleaseValue> HostAttribute::tensor() const {
   return Owned<OrtValue, ReleaseValue>(OpAttr_GetTensorAttributeAsOrtValue.get(handle));
+}
+
+bool HostNode::is_custom() const {
+  constexpr std::string_view kBuiltIn[] = {"", "com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc"};
+  return !domain.starts_with("ai.onnx") && std::ranges::count(kBuiltIn, domain) == 0;
 }
 
 std::map<std::string, HostAttribute> HostNode::attributes() const {

@@ -68,7 +68,7 @@ struct HostNode {
   std::vector<const HostValue*> reads;            // The inputs that are present, and what its bodies take from outside.
 
   // Whether it is a custom operator, or a function that the model defines and that has yet to be inlined.
-  bool is_custom() const { return !domain.empty() && !domain.starts_with("ai.onnx") && domain != "com.microsoft"; }
+  bool is_custom() const;
   std::map<std::string, HostAttribute> attributes() const;
   std::map<std::string, const OrtGraph*> bodies() const;
 };

@@ -14,6 +14,8 @@ using namespace ort;
 
 // Sent through set_ep_dynamic_options, the only way from a Python session to its own provider.
 constexpr std::string_view kTimingsRequest = "tidl_ep.timings";
+// With custom nodes and nothing to claim, only a run tells the provider that it has seen the final graph. So does this.
+constexpr std::string_view kSettleRequest = "tidl_ep.settle";
 
 std::string provider_of(const HostNode& node) {
   const Text name = Node_GetEpName.get(node.handle);
@@ -88,6 +90,7 @@ Provider::Provider(const char* name, Stage stage, SessionSettings settings)
   };
   ep.SetDynamicOptions = [](OrtEp* self, const Text* keys, const Text*, size_t count) {
     return guarded([&] {
+      if (std::count(keys, keys + count, kSettleRequest)) of(self).settle();
       if (std::count(keys, keys + count, kTimingsRequest)) bridge::leave_timings(of(self).timings());
     });
   };

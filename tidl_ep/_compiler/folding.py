@@ -1,7 +1,7 @@
 """Computes the nodes whose inputs are all constant. ONNX Runtime does the work, so the values are its own."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -21,33 +21,40 @@ _IR_VERSION = 10  # the first with 4-bit types
 _CONSTANT_TYPES = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
 
 
-def fold(node: Node, proto: onnx.NodeProto) -> None:
+def fold(node: Node) -> None:
     """Give the node's outputs their values, if they are known while compiling."""
     if node.is_folded or any(value.constant is None for value in node.reads) or _is_too_large(node):
         return
-    results = evaluate(node, proto, [value.constant if value else None for value in node.inputs])
-    for value, result in zip(node.outputs, results, strict=False):
-        if value and (value.dtype is None or value.dtype == result.dtype):  # NumPy lacks some of ONNX's types
+    results = evaluate(node, [value.constant if value else None for value in node.inputs])
+    for value, result in zip(node.writes, results, strict=False):
+        if value.dtype is None or value.dtype == result.dtype:  # NumPy lacks some of ONNX's types
             value.constant, value.dtype, value.known_shape = result, result.dtype, result.shape
 
 
-def evaluate(node: Node, proto: onnx.NodeProto, arguments: Sequence[np.ndarray | None]) -> list[np.ndarray]:
+def evaluate(node: Node, arguments: Sequence[np.ndarray | None]) -> list[np.ndarray]:
     """The node's results for those inputs, or none if it must be left for run time."""
     if not node.known_type or node.op_type.startswith(_UNPREDICTABLE):
         return []
     if node.op_type == "Constant":
         return [np.asarray(value, _CONSTANT_TYPES.get(key)) for key, value in node.attributes.items()]
-    given = {name: array for name, array in zip(proto.input, arguments, strict=True) if array is not None}
-    outputs = [onnx.ValueInfoProto(name=name) for name in proto.output]
-    graph = helper.make_graph([proto], "folded", [], outputs, list(map(numpy_helper.from_array, given.values(), given)))
-    model = helper.make_model(
-        graph, opset_imports=[helper.make_opsetid(node.domain, node.opset)], ir_version=_IR_VERSION
-    )
+    given = {name: array for name, array in zip(node.proto.input, arguments, strict=True) if array is not None}
+    model = model_of_node(node, given)
     try:
         results = literal_session(model).run(None, {})
     except Exception:  # ONNX Runtime's errors have no common base; it will report this one when it runs the node
         return []
     return results if all(isinstance(result, np.ndarray) for result in results) else []
+
+
+def model_of_node(
+    node: Node, constants: Mapping[str, np.ndarray], inputs: Sequence[onnx.ValueInfoProto] = ()
+) -> onnx.ModelProto:
+    outputs = [onnx.ValueInfoProto(name=name) for name in node.proto.output if name]
+    initializers = list(map(numpy_helper.from_array, constants.values(), constants))
+    graph = helper.make_graph([node.proto], "alone", inputs, outputs, initializers)
+    return helper.make_model(
+        graph, opset_imports=[helper.make_opsetid(node.domain, node.opset)], ir_version=_IR_VERSION
+    )
 
 
 def literal_session(model: onnx.ModelProto) -> ort.InferenceSession:

@@ -2,6 +2,7 @@
 
 ONNX's own inference loses track where a dynamic export computes a shape, so this follows the values of small integer
 tensors too. Shapes that the model declares for inner tensors are a last resort, since editing tools leave stale ones.
+Where ONNX and ONNX Runtime's kernel disagree, the kernel is right: it is what runs.
 """
 
 import math
@@ -13,6 +14,7 @@ from onnx import helper, numpy_helper
 
 from .folding import DATA_MOVEMENT, evaluate
 from .ir import INDEX, Shape
+from .kernel_shapes import has_doubtful_sizes, kernel_shape
 from .sizes import Sizes
 from .source import Node, Value
 
@@ -46,18 +48,20 @@ class Inference:
         self._measured: set[int] = set()  # what Shape nodes gave, which is never negative
         self._other_types: dict[Value, onnx.TypeProto] = {}  # sequences and the like
 
-    def infer(self, node: Node, proto: onnx.NodeProto) -> None:
+    def infer(self, node: Node) -> None:
         """Fill in the types and shapes of the node's outputs, and their values where shapes alone settle those."""
-        inferred = self._ask_onnx(node, proto)
+        inferred = self._ask_onnx(node)
         for value in node.writes:
             self._adopt(value, inferred.get(value.name, onnx.TypeProto()))
+            value.misdeclared = any(source.misdeclared for source in node.reads)
         if (first := node.optional(0)) and first.known_shape is not None and node.writes:
             if (node.domain, node.op_type) in _KEEP_TYPE_AND_SHAPE:
                 node.writes[0].dtype = first.dtype
                 self._set_shape(node.writes[0], self._shape(first))
             elif not node.domain:
                 self._refine_shapes(node)
-                self._follow_contents(node, proto)
+                self._follow_kernel(node)
+                self._follow_contents(node)
         if node.known_type == "Loop":
             self._keep_carried_ranks(node)
         for value in node.writes:
@@ -65,7 +69,25 @@ class Inference:
                 dtype, shape = self._declared[value.name]
                 value.dtype = dtype if value.dtype is None else value.dtype
                 if value.known_shape is None and shape is not None:
-                    value.known_shape = shape if value.name not in inferred else (None,) * len(shape)
+                    is_trusted = value.name not in inferred and not value.misdeclared
+                    value.known_shape = shape if is_trusted else (None,) * len(shape)
+        if has_doubtful_sizes(node) or any(value.misdeclared for body in node.bodies for value in body.outputs):
+            for value in node.writes:
+                value.misdeclared = True
+                if value.known_shape is not None:
+                    self._set_shape(value, [self._sizes.new() for _ in value.known_shape])
+
+    def _follow_kernel(self, node: Node) -> None:
+        shape = kernel_shape(node)
+        for value in node.writes:
+            if shape is None or shape == value.known_shape:
+                continue
+            before = self._shape(value) if value.known_shape is not None and value.rank == len(shape) else []
+            # An open size keeps its name, and what else is known of it.
+            unknown = [size if self._sizes.is_unknown(size) else None for size in before] or [None] * len(shape)
+            pairs = zip(shape, unknown, strict=True)
+            self._set_shape(value, [(name or self._sizes.new()) if size is None else size for size, name in pairs])
+            value.misdeclared = True
 
     def _shape(self, value: Value) -> list[int]:
         if value.constant is not None:
@@ -86,7 +108,7 @@ class Inference:
         sizes = None if shape is None else [str(size) if self._sizes.is_unknown(size) else size for size in shape]
         return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), sizes)
 
-    def _ask_onnx(self, node: Node, proto: onnx.NodeProto) -> dict[str, onnx.TypeProto]:
+    def _ask_onnx(self, node: Node) -> dict[str, onnx.TypeProto]:
         # ONNX Runtime's own Q and DQ differ from ONNX's only in the types that they allowed earlier.
         is_alias = node.domain == "com.microsoft" and node.op_type in ("QuantizeLinear", "DequantizeLinear")
         version, domain = (21, "") if is_alias else (node.opset, node.domain)
@@ -94,7 +116,7 @@ class Inference:
         try:
             return onnx.shape_inference.infer_node_outputs(
                 onnx.defs.get_schema(node.op_type, version, domain),
-                proto,
+                node.proto,
                 {value.name: self._type(value) for value in node.reads},
                 {value.name: numpy_helper.from_array(np.asarray(value.constant)) for value in small},
                 opset_imports=self._opsets,
@@ -181,11 +203,11 @@ class Inference:
         known = [size for size in (first, second) if not self._sizes.is_unknown(size)]
         return known[0] if known else self._sizes.new()
 
-    def _follow_contents(self, node: Node, proto: onnx.NodeProto) -> None:
+    def _follow_contents(self, node: Node) -> None:
         result = node.writes[0]
         if result.dtype is None or result.dtype.kind not in "ib" or len(node.writes) > 1:
             return
-        content = self._compute_content(node, proto)
+        content = self._compute_content(node)
         if content is None or content.size > _MAX_FOLLOWED_ELEMENTS:
             return
         self._set_shape(result, list(content.shape))
@@ -193,7 +215,7 @@ class Inference:
         if not any(map(self._sizes.is_unknown, content.ravel().tolist())):
             result.constant = content.astype(result.dtype)
 
-    def _compute_content(self, node: Node, proto: onnx.NodeProto) -> np.ndarray | None:
+    def _compute_content(self, node: Node) -> np.ndarray | None:
         if node.op_type == "Shape":
             self._measured.update(self._shape(node.input()))
             start, end = node.attributes.get("start", 0), node.attributes.get("end")
@@ -218,7 +240,7 @@ class Inference:
                 return np.where(*contents)
         moves_sizes = node.op_type == "Concat" or all(value.constant is not None for value in node.reads[1:])
         if node.op_type in DATA_MOVEMENT and moves_sizes and len(contents) == len(node.inputs):
-            return next(iter(evaluate(node, proto, contents)), None)
+            return next(iter(evaluate(node, contents)), None)
         return None
 
     def _equal(self, first: int, second: int) -> int:

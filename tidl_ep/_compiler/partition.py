@@ -1,12 +1,17 @@
 """Decides which nodes the engine runs, and says why each of the others stays on the CPU."""
 
+import traceback
+from collections import Counter
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
+from enum import IntEnum
 
+from .._engine import Error
 from .builder import ELEMENT_TYPES, MAX_RANK, Builder
 from .cost import is_heavy, multiply_accumulates
 from .grouping import arrange, consumers, islands, producers
 from .lowering import lower_node
+from .malformed import complaint_about
 from .source import Group, Node, SourceGraph, UnsupportedError, Value
 
 
@@ -21,10 +26,19 @@ class Rules:
     model_names: Set[str] | None = None
 
 
+class Cause(IntEnum):
+    """How far a node is itself the reason why it stays on the CPU."""
+
+    INCIDENTAL = 0  # it would go wherever the nodes around it went
+    BOUNDARY = 1  # a tensor that it shares with others cannot cross
+    OWN = 2
+
+
 @dataclass(frozen=True)
 class Refusal:
     reason: str
     remedy: str = "none is needed unless it is slow: ONNX Runtime computes it in float"
+    cause: Cause = Cause.OWN
 
 
 @dataclass
@@ -36,13 +50,16 @@ class Partition:
 
 _Refusals = Iterator[tuple[Node, Refusal]]
 
-_UNUSED = Refusal("nothing uses its result", "remove it from the model")
+_UNUSED = Refusal("nothing uses its result", "remove it from the model", Cause.INCIDENTAL)
 _LIGHT = Refusal(
     "it is light work beside CPU nodes, and would cost more in conversions than it saves",
     "offload the nodes around it, or name it in allow_list:layer_name",
+    Cause.INCIDENTAL,
 )
 _SHARED_CONSTANT = Refusal(
-    "it makes a constant that is not for one subgraph alone", "let ONNX Runtime's basic optimisations fold it"
+    "it makes a constant that is not for one subgraph alone",
+    "let ONNX Runtime's basic optimisations fold it",
+    Cause.INCIDENTAL,
 )
 
 
@@ -69,6 +86,23 @@ def partition(graph: SourceGraph, rules: Rules | None = None) -> Partition:
     return Partition(groups, {n: refused.get(n, _SHARED_CONSTANT) for n in graph.nodes if n not in offloaded}, work)
 
 
+def main_reason(placement: Partition) -> str:
+    """The refusal that keeps most work on the CPU, worded to follow "nothing is offloaded:"."""
+    refusals, work = placement.refusals, placement.multiply_accumulates
+    counts, totals = Counter(refusals.values()), Counter[Refusal]()
+    for node, why in refusals.items():
+        totals[why] += work[node]
+
+    def guilt(node: Node) -> tuple[int, ...]:
+        why = refusals[node]
+        return why.cause > Cause.INCIDENTAL, totals[why], work[node], why.cause, counts[why]
+
+    culprit = max(refusals, key=guilt, default=None)
+    if culprit is None:
+        return "it has no nodes"
+    return f"of '{culprit.name}' ({culprit.op_type}), for one: {refusals[culprit].reason}"
+
+
 def _needed(graph: SourceGraph) -> set[Node]:
     needed = {value.producer for value in graph.outputs if value.producer}
     for node in reversed(graph.nodes):
@@ -92,8 +126,15 @@ def _try_alone(node: Node, rules: Rules) -> Refusal | None:
         lower_node(Builder(), node)
     except UnsupportedError as error:
         return Refusal(error.reason, error.remedy or Refusal.remedy)
-    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-        return Refusal(f"the compiler could not read it ({error!r})", "check the model with onnx.checker")
+    except MemoryError:
+        raise
+    except Exception as error:
+        if complaint := complaint_about(node):
+            return Refusal(f"it is malformed, and ONNX Runtime refuses it too: {complaint}", "correct the model")
+        raise Error(
+            f"the compiler failed on the node '{node.name}' ({node.op_type}). This is a fault of tidl-ep; please "
+            f"report it. Meanwhile deny_list:layer_name can keep the node on the CPU.\n{traceback.format_exc()}"
+        ) from error
     return None
 
 
@@ -105,7 +146,7 @@ def _why_foreign(value: Value) -> Refusal | None:
         problem = f"has a rank that is unknown or above {MAX_RANK}"
     else:
         return None
-    return Refusal(f"'{value.name}' {problem}, so it cannot enter or leave a subgraph")
+    return Refusal(f"'{value.name}' {problem}, so it cannot enter or leave a subgraph", cause=Cause.BOUNDARY)
 
 
 def _spread_over_foreign_values(refused: dict[Node, Refusal]) -> None:
@@ -139,7 +180,8 @@ def _invented_boundaries(groups: list[Group], rules: Rules) -> _Refusals:
             continue
         far_side = node.reads if value.producer is node else node.writes
         if all(other.name in known for other in far_side if other.constant is None):
-            yield node, Refusal(f"ONNX Runtime invented the name '{value.name}', so a subgraph cannot end there")
+            reason = f"ONNX Runtime invented the name '{value.name}', so a subgraph cannot end there"
+            yield node, Refusal(reason, cause=Cause.INCIDENTAL)
 
 
 def _light_islands(groups: list[Group], rules: Rules, on_cpu: Set[Node]) -> _Refusals:

@@ -1,6 +1,7 @@
 """Reads an ONNX model, raw or as ONNX Runtime has rewritten it, and works out what is known of each value."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -23,14 +24,21 @@ _SAME_RANK_AS_INPUT = {
 
 def read_graph(model: onnx.ModelProto) -> SourceGraph:
     """External data must already be loaded."""
-    graph = model.graph
-    opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
+    return _read(model.graph, {_domain(entry.domain): entry.version for entry in model.opset_import}, [], {})
+
+
+def _read(graph: onnx.GraphProto, opsets: dict[str, int], outer: list[Value], hints: dict[str, Value]) -> SourceGraph:
+    """For a body: `outer` is what it reads from outside, and `hints` has the shapes of inputs that declare none."""
     order = _running_order(graph)
     declared = _declarations(graph, order)
     inference = Inference(declared, opsets)
-    values = {name: _constant(name, array) for name, array in _initializers(graph)}
-    inputs = [Value(info.name, *declared[info.name], exact=True) for info in graph.input if info.name not in values]
-    values.update({value.name: value for value in inputs})
+    values = {value.name: replace(value, factored_shape=None, producer=None, consumers=[]) for value in outer}
+    own = {name: _constant(name, array) for name, array in _initializers(graph)}
+    inputs = [Value(info.name, *declared[info.name], exact=True) for info in graph.input if info.name not in own]
+    for value in inputs:
+        if value.known_shape is None and value.name in hints:
+            value.known_shape = hints[value.name].known_shape
+    values |= own | {value.name: value for value in inputs}
 
     def find(name: str) -> Value:
         if name not in values:
@@ -48,15 +56,20 @@ def read_graph(model: onnx.ModelProto) -> SourceGraph:
             opset=opsets.get(_domain(proto.domain), 1),
             inputs=[find(name) if name else None for name in proto.input],
             outputs=[Value(name, None, None) if name else None for name in proto.output],
-            attributes={attribute.name: _attribute(attribute) for attribute in proto.attribute},
+            attributes={
+                attribute.name: _attribute(attribute) for attribute in proto.attribute if not _is_note(attribute)
+            },
             captured=[find(name) for name in _captured_names(proto)],
+            proto=proto,
         )
+        bodies = (attribute.g for attribute in proto.attribute if attribute.type == AttributeProto.GRAPH)
+        node.bodies = [_read(body, opsets, node.captured, _first_values(node, body)) for body in bodies]
         for value in dict.fromkeys(node.reads):
             value.consumers.append(node)
         for value in node.writes:
             value.producer, values[value.name] = node, value
-        inference.infer(node, proto)
-        fold(node, proto)
+        inference.infer(node)
+        fold(node)
         _mark_origins(node)
         nodes.append(node)
 
@@ -64,6 +77,12 @@ def read_graph(model: onnx.ModelProto) -> SourceGraph:
     for value in outputs:
         value.is_output = True
     return SourceGraph(nodes, inputs, outputs)
+
+
+def _first_values(node: Node, body: onnx.GraphProto) -> dict[str, Value]:
+    """What a Loop carries into its first iteration."""
+    pairs = zip(body.input[2:], node.inputs[2:], strict=False) if node.known_type == "Loop" else ()
+    return {info.name: value for info, value in pairs if value}
 
 
 def _domain(name: str) -> str:
@@ -92,6 +111,11 @@ def _dense(sparse: onnx.SparseTensorProto) -> np.ndarray:
     array = np.zeros(tuple(sparse.dims), entries.dtype)
     array.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), array.shape)] = entries
     return array
+
+
+def _is_note(attribute: AttributeProto) -> bool:
+    """ONNX lets tools add attributes with such names to any node."""
+    return attribute.name.startswith("__")
 
 
 def _attribute(attribute: AttributeProto) -> Any:

@@ -2,7 +2,6 @@
 
 import os
 import traceback
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -23,7 +22,7 @@ from .ir import Graph
 from .listings import temp_files
 from .model_files import ModelFiles
 from .options import Options
-from .partition import Partition, Refusal, Rules, partition
+from .partition import Partition, Refusal, Rules, main_reason, partition
 from .progress import progress_bar
 from .quantize import Settings, check_names, quantize
 from .reader import read_graph
@@ -120,7 +119,7 @@ class Session:
         else:
             note_progress(self._folder, 0, self._options.calibration_frames)
             self._owes_artifacts = True
-        return _commonest_reason(self._nodes)
+        return main_reason(placement)
 
     def run(self, subgraph: int, frame: Frame) -> list[np.ndarray]:
         calibration = self._calibrations[subgraph]
@@ -232,12 +231,6 @@ def _places(graph: SourceGraph, placement: Partition) -> list[NodePlace]:
             NodePlace(node.name, node.op_type, inputs, outputs, subgraphs.get(node), why.reason, why.remedy, work)
         )
     return places
-
-
-def _commonest_reason(nodes: list[NodePlace]) -> str:
-    counts = Counter(node.reason for node in nodes)
-    node = max(nodes, key=lambda node: (node.multiply_accumulates > 0, counts[node.reason]), default=None)
-    return f"of '{node.name}', for one: {node.reason}" if node else "it has no nodes"
 
 
 def _some(names: list[str]) -> str:

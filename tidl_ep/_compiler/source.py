@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import onnx
 
 from .ir import Shape
 
@@ -32,6 +33,7 @@ class Value:
     after_branch: bool = False  # it depends on an If that the data decides, so calibration may not have seen its range
     # Each size as a number and the identifiers of the unknowns that multiply it, which other values' sizes may share.
     factored_shape: tuple[tuple[int, ...], ...] | None = None
+    misdeclared: bool = False  # its sizes follow from one that ONNX infers wrongly, so declarations of them are wrong
     producer: "Node | None" = field(default=None, repr=False)
     consumers: list["Node"] = field(default_factory=list, repr=False)
     is_output: bool = False  # of the model
@@ -67,6 +69,8 @@ class Node:
     outputs: list[Value | None]
     attributes: dict[str, Any]  # numbers, text, lists of those, and arrays; defaults may be absent
     captured: list[Value] = field(default_factory=list)  # what the bodies of If, Loop and Scan read from outside
+    bodies: list["SourceGraph"] = field(default_factory=list, repr=False)
+    proto: onnx.NodeProto = field(default_factory=onnx.NodeProto, repr=False)
 
     @property
     def reads(self) -> list[Value]:

@@ -34,5 +34,5 @@ def check(model: FilePath, *, options: Mapping[str, object] | None = None, runti
     read_onnx(Path(model), weights=False)  # for its plainer errors
     with tempfile.TemporaryDirectory() as scratch, partitions_observed() as nodes:
         settings = canonical_options(options) | {"artifacts_folder": scratch}
-        Session(model, session_options(runtime), COMPILATION_PROVIDER, **settings)
+        Session(model, session_options(runtime), COMPILATION_PROVIDER, **settings).settle()
     return Placement.of(nodes)

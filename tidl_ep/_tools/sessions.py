@@ -72,6 +72,11 @@ class Session:
             self._session = ort.InferenceSession(source, settings, list(providers.items()), enable_fallback=False)
         self.output_names: list[str] = [output.name for output in self._session.get_outputs()]
 
+    def settle(self) -> None:
+        """Make a TIDL provider decide now what it might leave until the first run."""
+        with plain_errors():
+            self._session.set_ep_dynamic_options({"tidl_ep.settle": "1"})
+
     def run(self, feed: Feed, frame_name: str = "") -> dict[str, np.ndarray]:
         with plain_errors(frame_name):
             return dict(zip(self.output_names, self._session.run(None, feed, self._quiet), strict=True))
