@@ -84,7 +84,8 @@ def test_sizes_from_the_shape_of_another_tensor():
 def test_a_size_that_depends_on_the_precision_of_the_product():
     g = GraphBuilder()
     assert_lowers(g.model(g.op("Resize", g.input([10], declared=[None]), None, [0.7])), g.feeds())
-    assert_refused(g.model(g.op("Resize", g.input([10]), None, [0.7])), "Resize", "disagree")
+    g = GraphBuilder()
+    assert_lowers(g.model(g.op("Resize", g.input([10]), None, [0.7])), g.feeds())
 
 
 def test_scales_from_data_are_refused():

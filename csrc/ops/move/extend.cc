@@ -166,6 +166,11 @@ class Repeat : public Mover {
     return {shape};
   }
 
+  std::vector<Overlay> overlays(Operands inputs, Operands outputs) const override {
+    if (inputs[0].shape != outputs[0].shape) return {};
+    return {{Overlay::Kind::output_in_input, 0, 0, false}};
+  }
+
   Job prepare(Operands inputs, Operands outputs) const override {
     const Box once = box_over(with_rank(inputs[0], outputs[0].shape.size()), outputs[0]);
     Box box;

@@ -1,4 +1,4 @@
-// The other layers of shape arithmetic: shape, product, range and cast.
+// The other layers of shape arithmetic: shape, product, range, cast and require.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -128,10 +128,43 @@ class Cast : public Layer {
   DType from_, to_;
 };
 
-const bool registered = register_layer<ShapeOf>("shape", {.formats = Formats::any}) &&
-                        register_layer<Product>("product", {.formats = Formats::float_only}) &&
-                        register_layer<Range>("range", {.formats = Formats::float_only}) &&
-                        register_layer<Cast>("cast", {.formats = Formats::float_only});
+// Refuses the run unless its first input is true. Each {} in the text stands for one of the other inputs. It gives [1].
+class Require : public Layer {
+ public:
+  explicit Require(const LayerSource& source) : failure_(source.attributes.text("failure")) {
+    source.require_counts(1, kMaxRank, 1);
+    for (const auto& tensors : {source.inputs, source.outputs}) {
+      for (const TensorDef* tensor : tensors) require(tensor->format.type == DType::i64, "it takes only int64");
+    }
+  }
+
+  bool needs_value(size_t) const override { return true; }
+
+  std::vector<Shape> output_shapes(Operands inputs) const override {
+    for (const Operand& input : inputs) require(input.count() == 1, "each of its inputs must be one number");
+    if (values_of(inputs[0])[0]) return {{1}};
+    std::string text = failure_;
+    for (const Operand& input : inputs.subspan(1)) {
+      if (const size_t gap = text.find("{}"); gap != text.npos)
+        text.replace(gap, 2, std::to_string(values_of(input)[0]));
+    }
+    fail(text);
+  }
+
+  Job prepare(Operands, Operands) const override {
+    return {.run = [](const Run& run) { *run.output<int64_t>(0) = 1; }};
+  }
+
+ private:
+  std::string failure_;
+};
+
+const bool registered =
+    register_layer<ShapeOf>("shape", {.formats = Formats::any}) &&
+    register_layer<Product>("product", {.formats = Formats::float_only}) &&
+    register_layer<Range>("range", {.formats = Formats::float_only}) &&
+    register_layer<Cast>("cast", {.formats = Formats::float_only}) &&
+    register_layer<Require>("require", {.formats = Formats::float_only, .attributes = {{"failure", Holds::text}}});
 
 }  // namespace
 }  // namespace tidl

@@ -84,6 +84,7 @@ def conv(
     """The weights are [Cout, KH, KW, Cin / groups]. The input is NHWC, or has any rank if the layer is pointwise."""
     channels, *kernel, depth = weights.values.shape
     require(x.channels in (None, depth * groups) and channels % groups == 0, "its weights do not fit its input")
+    require(bias is None or bias.shape in ((), (1,), (channels,)), "its bias does not fit its weights")
     bias = np.zeros(channels, FLOAT) if bias is None else np.broadcast_to(bias, channels).astype(FLOAT)
     require(np.isfinite(bias).all(), "its bias holds an infinity or a NaN")
     dilations = [dilation if taps > 1 else 1 for dilation, taps in zip(dilations, kernel, strict=True)]

@@ -7,6 +7,7 @@ import numpy as np
 from ..builder import Builder
 from ..ir import FLOAT, Step, constant, step
 from ..source import Node, require
+from ._checks import one_for_each_channel
 from ._functions import (
     Term,
     broadcast_constant,
@@ -99,6 +100,7 @@ def batch_normalization(builder: Builder, node: Node) -> None:
     x, *parameters = node.reads
     require_float(x)
     require(x.rank >= 2 and all(value.rank == 1 for value in parameters), "its statistics are not one for each channel")
+    require(len({value.shape for value in parameters} - {(None,)}) <= 1, "its statistics differ in number")
     layout = builder.layout_of(x)
     trailing = len(layout) - 1 - layout.index(1)
     epsilon = node.attributes.get("epsilon", 1e-5)
@@ -112,4 +114,4 @@ def batch_normalization(builder: Builder, node: Node) -> None:
         weight, bias, centre, spread = (insert_axes(builder, builder.read(v), 1, trailing) for v in parameters)
         factor = step("div", weight, step("sqrt", step("add", spread, epsilon)))
         function = step("fma", step("sub", builder.read(x, layout), centre), factor, bias)
-    builder.write(node.output(), builder.elementwise(function), layout)
+    builder.write(node.output(), one_for_each_channel(builder, builder.elementwise(function), x, parameters), layout)

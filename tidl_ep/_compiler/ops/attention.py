@@ -8,6 +8,7 @@ import numpy as np
 from ..builder import Builder
 from ..ir import FLOAT, Tensor, constant
 from ..source import Node, UnsupportedError, Value, require
+from ._checks import all_hold, calculate, checked, length, same_length
 from ._functions import require_float, unquantized
 from ._layers import gather
 from .registry import lowers
@@ -39,13 +40,21 @@ def attention(builder: Builder, node: Node) -> None:
     if mask := node.optional(3):
         inputs.append(_mask(builder, mask, key.shape[-2], causal))
 
+    # The layer would broadcast where the operator does not.
+    fits = [same_length(builder, query, 0, key, 0), same_length(builder, key, 0, value, 0)]
+    fits += [same_length(builder, key, 1, value, 1)] if query.rank == 4 else []
+    if mask and (rows := mask.shape[-2]) != 1:
+        fits.append(calculate(builder, "equal", length(builder, query, -2), rows or 0))
+    failure = "its queries, keys, values and mask differ in their batch, heads or length"
+
     views: dict[str, Any] = {}
     if query.rank == 3:
         for name, size in (("query", depth), ("key", depth), ("value", channels), ("output", channels)):
             views |= {f"{name}_split": size, f"{name}_order": HEADS_FIRST}
     shape = (*query.shape[:-1], channels if query.rank == 4 else heads * channels)
     scale = float(node.attributes.get("scale", 1 / math.sqrt(depth)))
-    builder.write(node.output(), builder.layer("attention", inputs, shape, scale=scale, causal=causal, **views))
+    result = builder.layer("attention", inputs, shape, scale=scale, causal=causal, **views)
+    builder.write(node.output(), checked(builder, result, all_hold(builder, fits), failure))
 
 
 def _heads(value: Value, declared: int | None) -> tuple[int, int]:

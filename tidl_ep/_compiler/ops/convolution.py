@@ -9,8 +9,21 @@ import numpy as np
 from ..builder import Builder, channels_last
 from ..ir import Tensor, step
 from ..source import Node, UnsupportedError, require
+from ._checks import all_hold, calculate, checked, length
 from ._functions import require_float
-from ._layers import END, concat, depth_to_space, gather, insert_axes, keep_axes, pad, reshape, size_of, slice_axes
+from ._layers import (
+    END,
+    Size,
+    concat,
+    depth_to_space,
+    gather,
+    insert_axes,
+    keep_axes,
+    pad,
+    reshape,
+    size_of,
+    slice_axes,
+)
 from ._weights import Weights, conv
 from .registry import lowers
 
@@ -46,6 +59,9 @@ def convolution(builder: Builder, node: Node) -> None:
             else:
                 require(index >= len(axes) - 2, "its padding depends on a depth that is unknown", "declare the depth")
                 padding = mode.lower()
+    if len(axes) == 3:  # The engine checks the other two.
+        depth, least = size_of(builder, x, 1), axes[0].span - axes[0].before - axes[0].after
+        x = _at_least(builder, x, [(depth, least)], "its kernel is deeper than its padded input")
     weights = weights.map(lambda array: np.moveaxis(array, 1, -1))
     _write(builder, node, _convolve(builder, x, weights, _bias(node), node.attributes.get("group", 1), axes, padding))
 
@@ -55,7 +71,11 @@ def transposed_convolution(builder: Builder, node: Node) -> None:
     """Constant weights; 1 to 3 dimensions; any kernel, groups, stride, dilation and padding. With `output_shape`, the
     input's size must be known."""
     x, weights, axes = _read(builder, node)
+    require(len(weights.values) % node.attributes.get("group", 1) == 0, "its weights do not divide into its groups")
     axes = _transposed_padding(node, x, axes)
+    least = [(axis.before + axis.after - axis.span) // axis.stride + 2 for axis in axes]
+    sizes = [size_of(builder, x, 1 + index) for index in range(len(axes))]
+    x = _at_least(builder, x, list(zip(sizes, least, strict=True)), "its pads leave nothing of its result")
     groups, strides = node.attributes.get("group", 1), [axis.stride for axis in axes]
     weights = weights.map(lambda array: _phase_kernels(array, groups, axes))
     phases, channels, *kernel, _ = weights.values.shape
@@ -81,6 +101,11 @@ def transposed_convolution(builder: Builder, node: Node) -> None:
     _write(builder, node, slice_axes(builder, _spread(builder, blocks, strides), range(1, len(axes) + 1), starts, ends))
 
 
+def _at_least(builder: Builder, x: Tensor, bounds: list[tuple[Size, int]], failure: str) -> Tensor:
+    fits = [calculate(builder, "less_equal", least, size) for size, least in bounds if least > 1]
+    return checked(builder, x, all_hold(builder, fits), f"{failure}; use a larger input")
+
+
 def _read(builder: Builder, node: Node) -> tuple[Tensor, Weights, list[_Axis]]:
     require_float(node.input())
     weights = Weights.of(node.input(1))
@@ -90,6 +115,8 @@ def _read(builder: Builder, node: Node) -> tuple[Tensor, Weights, list[_Axis]]:
     strides, dilations = (node.attributes.get(key) or [1] * count for key in ("strides", "dilations"))
     explicit = node.attributes.get("auto_pad", "NOTSET") in ("NOTSET", "")
     pads = (explicit and node.attributes.get("pads")) or [0] * 2 * count
+    require(len(strides) == len(dilations) == count == len(pads) / 2, "its window has the wrong rank")
+    require(node.attributes.get("group", 1) >= 1, "its number of groups is not positive")
     require(min(pads) >= 0 and min(*strides, *dilations) >= 1, "its pads, strides or dilations are out of range")
     axes = [_Axis(*row) for row in zip(kernel, strides, dilations, pads[:count], pads[count:], strict=True)]
     return builder.read(node.input(), channels_last(count + 2)), weights, axes
@@ -102,6 +129,10 @@ def _bias(node: Node) -> np.ndarray | None:
 
 def _write(builder: Builder, node: Node, result: Tensor) -> None:
     if (bias := node.optional(2)) and bias.constant is None:
+        require(bias.rank == 1, "its bias is not a vector")
+        count = length(builder, bias, 0)
+        fits = calculate(builder, "equal", count, size_of(builder, result, len(result.shape) - 1))
+        result = checked(builder, result, fits, "it has {} biases, but another number of filters", count)
         result = builder.elementwise(step("add", result, builder.read(bias)))
     builder.write(node.output(), result, channels_last(len(result.shape)))
 
@@ -148,6 +179,7 @@ def _transposed_padding(node: Node, x: Tensor, axes: list[_Axis]) -> list[_Axis]
     mode = node.attributes.get("auto_pad", "NOTSET")
     extras = node.attributes.get("output_padding") or [0] * len(axes)
     wanted = (node.attributes.get("output_shape") or [None] * len(axes))[-len(axes) :]
+    require(len(extras) == len(wanted) == len(axes), "its output_padding or output_shape has the wrong rank")
     cropped = []
     for axis, extra, target, size in zip(axes, extras, wanted, x.shape[1:-1], strict=True):
         if target is not None:

@@ -6,6 +6,7 @@ from ..builder import Builder, Layout, channels_last
 from ..ir import Tensor, step
 from ..source import Node, Value, require
 from ._arguments import axis_in
+from ._checks import all_hold, checked, one_for_each_channel, stretches_to
 from ._functions import Term, broadcast_constant, read_broadcast, require_float, unquantized
 from ._layers import expand, keep_axes, reshape
 from ._lines import Lines
@@ -21,7 +22,10 @@ def layer_normalization(builder: Builder, node: Node) -> None:
     axis = axis_in(node.attributes.get("axis", -1), x.rank)
     lines = Lines.along(builder, x, range(axis, x.rank))
     factors = [read_broadcast(builder, value, lines.layout) for value in node.reads[1:]]
-    builder.write(node.output(), _normalize(builder, node, lines, factors, centre=int(centre)), lines.layout)
+    fits = [stretches_to(builder, value, axis, x, axis) for value in node.reads[1:] for axis in range(-value.rank, 0)]
+    result = _normalize(builder, node, lines, factors, centre=int(centre))
+    result = checked(builder, result, all_hold(builder, fits), "its scale or bias does not broadcast to its input")
+    builder.write(node.output(), result, lines.layout)
     if centre and any(value and value.is_used for value in node.outputs[1:]):
         mean, variance = _moments(builder, lines)
         reciprocal = builder.elementwise(step("div", 1, step("sqrt", step("add", variance, _epsilon(node)))))
@@ -38,7 +42,8 @@ def instance_normalization(builder: Builder, node: Node) -> None:
     require(x.rank >= 3, "its input has no spatial axis")
     lines = Lines.along(builder, x, range(2, x.rank))
     factors = [_per_channel(builder, value, lines.layout) for value in node.reads[1:]]
-    builder.write(node.output(), _normalize(builder, node, lines, factors, centre=1), lines.layout)
+    result = _normalize(builder, node, lines, factors, centre=1)
+    builder.write(node.output(), one_for_each_channel(builder, result, x, node.reads[1:]), lines.layout)
 
 
 @lowers("GroupNormalization")

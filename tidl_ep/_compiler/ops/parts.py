@@ -1,6 +1,7 @@
 """Operators that join, cut or extend tensors. Each works in the layout in which its input is held."""
 
 from collections import Counter
+from functools import partial, reduce
 from itertools import accumulate
 
 import numpy as np
@@ -9,7 +10,8 @@ from ..builder import Builder, onnx_order, permuted
 from ..ir import Tensor
 from ..source import Node, require
 from ._arguments import axes_in, axis_in, given_axes, sizes_in
-from ._layers import END, Size, concat, expand, integer_op, pad, reshape, size_of, sizes_tensor, slice_axes
+from ._checks import all_hold, calculate, checked
+from ._layers import END, Size, concat, expand, pad, reshape, size_of, sizes_tensor, slice_axes
 from .registry import lowers
 
 
@@ -32,18 +34,20 @@ def split(builder: Builder, node: Node) -> None:
     layout = builder.layout_of(x)
     tensor, axis = builder.read(x, layout), layout.index(axis_in(node.attributes.get("axis", 0), x.rank))
     size, given = size_of(builder, tensor, axis), node.optional(1)
-
-    def add(a: Size, b: Size) -> Size:
-        return a + b if isinstance(a, int) and isinstance(b, int) else integer_op(builder, "add", a, b)
-
+    do, add = partial(calculate, builder), partial(calculate, builder, "add")
     lengths: list[Size] = sizes_in(builder, given) if given else node.attributes.get("split", [])
     if lengths:
         require(len(lengths) == count, "its parts and its outputs differ in number")
-        known = [length for length in (size, *lengths) if isinstance(length, int)]
-        require(len(known) <= count or sum(known[1:]) == size, "its parts do not add up to the axis")
+        total = reduce(add, lengths)
+        fits = all_hold(builder, [do("equal", total, size), *(do("less_equal", 0, part) for part in lengths)])
+        tensor = checked(builder, tensor, fits, "its parts must add up to the axis, {}, but give {}", size, total)
     else:
-        rounded = add(size, count - 1)
-        lengths = [rounded // count if isinstance(rounded, int) else integer_op(builder, "div", rounded, count)] * count
+        lengths = [do("div", add(size, count - 1), count)] * count
+        if "num_outputs" in node.attributes:  # the last part may be smaller
+            fits = do("less_equal", do("mul", lengths[0], count - 1), size)
+        else:
+            fits = do("equal", do("mod", size, count), 0)
+        tensor = checked(builder, tensor, fits, f"an axis of length {{}} does not divide into {count} parts", size)
     starts: list[Size] = [0, *accumulate(lengths[:-1], add)]
     for value, start, end in zip(node.outputs, starts, [*starts[1:], END], strict=True):
         if value is not None:
@@ -59,6 +63,7 @@ def slice_(builder: Builder, node: Node) -> None:
     else:
         starts, ends = sizes_in(builder, node.input(1)), sizes_in(builder, node.input(2))
     strides = sizes_in(builder, steps) if steps else [1] * len(starts)
+    require(len(starts) == len(ends) == len(strides), "its starts, ends and steps differ in number")
     # ONNX Runtime reads the largest integers as "to the end" in either direction, which ONNX does only forwards.
     for end, stride in zip(ends, strides, strict=True):
         forwards = isinstance(stride, int) and stride > 0
@@ -80,7 +85,21 @@ def pad_(builder: Builder, node: Node) -> None:
     layout = builder.layout_of(x)
     pads = [amounts[side + axes.index(axis)] if axis in axes else 0 for side in (0, len(axes)) for axis in layout]
     value = reshape(builder, builder.read(given), []) if given else node.attributes.get("value", 0)
-    builder.write(node.output(), pad(builder, builder.read(x, layout), pads, mode, value), layout)
+    tensor = builder.read(x, layout)
+    if mode == "reflect":
+        fits = all_hold(builder, [_can_reflect(builder, tensor, axis, *pads[axis :: x.rank]) for axis in range(x.rank)])
+        tensor = checked(builder, tensor, fits, "it reflects more than its input has; use a larger input")
+    builder.write(node.output(), pad(builder, tensor, pads, mode, value), layout)
+
+
+def _can_reflect(builder: Builder, tensor: Tensor, axis: int, front: Size, back: Size) -> Size:
+    """ONNX Runtime reflects only once, and only what negative pads have left."""
+    do = partial(calculate, builder)
+    widest = do("max", front, back)
+    if isinstance(widest, int) and widest <= 0:
+        return 1
+    cut = do("max", do("max", do("sub", 0, front), do("sub", 0, back)), 0)
+    return do("less_equal", widest, do("max", do("sub", size_of(builder, tensor, axis), do("add", cut, 1)), 0))
 
 
 @lowers("Expand")

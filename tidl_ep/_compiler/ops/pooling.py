@@ -4,6 +4,7 @@ from typing import Any
 
 from ..builder import Builder, channels_last
 from ..ir import Tensor, step
+from ..kernel_shapes import pooled_size
 from ..source import Node, require
 from ._functions import require_float, unquantized
 from ._layers import insert_axes, keep_axes
@@ -84,7 +85,7 @@ def _outputs(window: dict[str, Any], axis: int, size: int) -> int:
     if window["padding"] != "explicit":
         return -(-size // stride)
     front, back = window["pads"][axis :: len(window["kernel"])]
-    room = size + front + back - (window["kernel"][axis] - 1) * window["dilations"][axis] - 1
-    outputs = 1 + (-(-room // stride) if window["ceil_mode"] or room < 0 else room // stride)
+    span = (window["kernel"][axis] - 1) * window["dilations"][axis] + 1
+    outputs = pooled_size(size, span, stride, front, back, bool(window["ceil_mode"]))
     require(outputs >= 0, "its window is larger than its padded input")
-    return outputs - bool(window["ceil_mode"] and (outputs - 1) * stride >= size + front)
+    return outputs

@@ -1,13 +1,14 @@
 """Gemm, MatMul and Einsum. A product with a constant matrix is a pointwise convolution."""
 
 import math
-import string
 
 import numpy as np
 
 from ..builder import Builder, Layout, onnx_order
+from ..einsum import parse_equation
 from ..ir import Tensor, constant, step
 from ..source import Node, Value, require
+from ._checks import all_hold, checked, same_length, stretches_to
 from ._functions import cheapest_layout, read_broadcast, require_float
 from ._layers import insert_axes, keep_axes, reshape, size_of
 from ._products import matmul
@@ -40,10 +41,19 @@ def general_product(builder: Builder, node: Node) -> None:
     alpha, beta = (float(node.attributes.get(key, 1)) for key in ("alpha", "beta"))
     layout: Layout = (0, 1)
     left, right = ((1, 0) if flip else (0, 1) for flip in (flip_a, flip_b))
+    require(not c or c.rank <= 2, "its C is not a matrix")
+    ends = zip((-1, -2), (b, a), (right[1], left[0]), strict=True)
+    fits = all_hold(builder, [stretches_to(builder, c, *end) for end in ends if c and c.rank >= -end[0]])
     if b.constant is not None:
         weights = Weights.of(b).map(lambda matrix: alpha * matrix.transpose(right[::-1])[:, None, None])
         bias = None
-        if c and c.constant is not None and c.constant.shape[:-1] in ((), (1,)) and np.isfinite(c.constant).all():
+        if (
+            c
+            and c.constant is not None
+            and fits == 1
+            and c.constant.shape[:-1] in ((), (1,))
+            and np.isfinite(c.constant).all()
+        ):
             bias, c = beta * c.constant.ravel(), None
         result = conv(builder, builder.read(a, left), weights, bias)
     elif a.constant is not None:
@@ -52,6 +62,7 @@ def general_product(builder: Builder, node: Node) -> None:
     else:
         result = matmul(builder, builder.read(a, left), builder.read(b, right))
         result = result if alpha == 1 else builder.elementwise(step("mul", result, alpha))
+    result = checked(builder, result, fits, "its C does not broadcast to the product")
     if c and beta:
         addend = read_broadcast(builder, c, layout)
         scaled = step("mul", addend, beta) if addend.constant is None else constant(addend.constant * beta)
@@ -64,7 +75,7 @@ def einsum(builder: Builder, node: Node) -> None:
     """A transpose of one operand, or a matrix product of two. No diagonals, and no sum over one operand alone."""
     require_float(*node.reads)
     require(len(node.reads) <= 2, "it has more than two operands", "split it into products of two")
-    terms, wanted = _parse_equation(node)
+    terms, wanted = parse_equation(node)
     require(all(len(set(term)) == len(term) for term in terms), "it takes a diagonal")
     lonely = [letter for letter in "".join(terms) if ("".join(terms) + wanted).count(letter) == 1]
     require(not lonely, "it sums over an axis of one operand alone", "use ReduceSum for that axis")
@@ -95,19 +106,6 @@ def _times_constant(builder: Builder, value: Value, summed: int, matrix: Weights
     return conv(builder, x, weights), layout
 
 
-def _parse_equation(node: Node) -> tuple[list[str], str]:
-    """The letters of each operand and of the result, with digits for the axes of an ellipsis."""
-    left, arrow, right = node.attributes["equation"].replace(" ", "").partition("->")
-    terms, longest = [], ""
-    for term, value in zip(left.split(","), node.reads, strict=True):
-        digits = string.digits[: value.rank - len(term.replace("...", ""))][::-1]
-        terms.append(term.replace("...", digits))
-        longest = max(longest, digits, key=len)
-    if not arrow:
-        right = "..." + "".join(sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1))
-    return terms, right.replace("...", longest)
-
-
 def _contract(builder: Builder, a: Value, of_a: str, b: Value, of_b: str, wanted: str) -> tuple[Tensor, list[str]]:
     """The product, and the letters of its axes."""
     batch = [letter for letter in wanted if letter in of_a and letter in of_b]
@@ -116,6 +114,9 @@ def _contract(builder: Builder, a: Value, of_a: str, b: Value, of_b: str, wanted
     for lengths in ({a.shape[of_a.index(letter)], b.shape[of_b.index(letter)]} for letter in summed):
         require(len(lengths - {None}) <= 1, "it broadcasts along an axis that it sums")
     left = builder.read(a, tuple(map(of_a.index, batch + rows + summed)))
+    if len(summed) > 1:  # The product sees only how many terms there are in all.
+        fits = [same_length(builder, a, of_a.index(letter), b, of_b.index(letter)) for letter in summed]
+        left = checked(builder, left, all_hold(builder, fits), "its operands differ in the axes that it sums")
     right = builder.read(b, tuple(map(of_b.index, batch + summed + columns)))
 
     def merged(tensor: Tensor, count: int) -> Tensor:

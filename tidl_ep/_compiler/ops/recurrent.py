@@ -5,6 +5,7 @@ import numpy as np
 from ..builder import Builder
 from ..ir import FLOAT, Tensor, constant
 from ..source import Node, Value, require
+from ._checks import calculate, checked, length
 from ._functions import require_float
 from ._layers import concat, expand, gather, insert_axes, keep_axes, shape_of
 from ._weights import Weights, conv
@@ -54,7 +55,7 @@ def _one_direction(builder: Builder, node: Node, index: int, reverse: int) -> li
     time, batch, _ = gates.shape
     initial = [node.optional(5), node.optional(6)][: 2 if cell == "lstm" else 1]
     outputs = [((time, batch, hidden), FLOAT), *[((batch, hidden), FLOAT)] * len(initial)]
-    states = [_initial_state(builder, value, index) for value in initial if value]
+    states = [_initial_state(builder, value, index, len(weights.values)) for value in initial if value]
     if states and not initial[0]:
         states.insert(0, expand(builder, constant(np.float32(0)), shape_of(builder, states[0])))
     inputs = [gates, *states]
@@ -62,9 +63,11 @@ def _one_direction(builder: Builder, node: Node, index: int, reverse: int) -> li
     return builder.layer_with_outputs("recurrent", inputs, outputs, **attributes, **extra, **_activations(node, index))
 
 
-def _initial_state(builder: Builder, value: Value, index: int) -> Tensor:
+def _initial_state(builder: Builder, value: Value, index: int, directions: int) -> Tensor:
     require(value.rank == 3, f"its initial state '{value.name}' does not have three axes")
-    return keep_axes(builder, gather(builder, builder.read(value), [index], 0), [1, 2])
+    fits = calculate(builder, "equal", length(builder, value, 0), directions)
+    states = checked(builder, builder.read(value), fits, "it does not have an initial state for each direction")
+    return keep_axes(builder, gather(builder, states, [index], 0), [1, 2])
 
 
 def _activations(node: Node, index: int) -> dict[str, str]:

@@ -14,6 +14,7 @@ from ..builder import Builder, Layout, channels_last, onnx_order, permuted
 from ..ir import Tensor
 from ..source import Node, UnsupportedError, Value, require
 from ._arguments import axes_in, axis_in, given_axes, sizes_in
+from ._checks import all_hold, calculate, checked
 from ._layers import Size, depth_to_space, gather, reshape, size_of, space_to_depth
 from ._sizes import Entry, axes_of, entries_of, producer_of
 from .registry import lowers
@@ -88,8 +89,14 @@ def move_blocks(builder: Builder, node: Node) -> None:
         return gather(builder, deep, np.arange(deep.channels).reshape(grid).T.ravel().tolist(), -1)
 
     if node.op_type == "DepthToSpace":
+        require((image.channels or 0) % (side * side) == 0, "its channels do not divide into its blocks")
         image = depth_to_space(builder, swap_channels(image, -1, side * side), (side, side))
     else:
+        # The layer checks this too, but a convolution may absorb it.
+        sizes = [size_of(builder, image, axis) for axis in (1, 2)]
+        fits = [calculate(builder, "equal", calculate(builder, "mod", size, side), 0) for size in sizes]
+        failure = f"an image of {{}} by {{}} does not divide into blocks of {side}"
+        image = checked(builder, image, all_hold(builder, fits), failure, *sizes)
         image = swap_channels(space_to_depth(builder, image, (side, side)), side * side, -1)
     builder.write(node.output(), image, channels_last(4))
 

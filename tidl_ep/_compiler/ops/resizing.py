@@ -7,6 +7,7 @@ import numpy as np
 
 from ..builder import Builder
 from ..ir import FLOAT, INDEX, Tensor, constant
+from ..kernel_shapes import scaled_size
 from ..source import Node, Value, require
 from ._arguments import axes_in, planned
 from ._functions import require_float
@@ -87,15 +88,7 @@ def _known_sizes(builder: Builder, x: Tensor, target: Tensor, entries: list[int]
     scales = target.constant.tolist()
     require(all(0 < scale < math.inf for scale in scales), "one of its scales is not a positive number")
     pairs = zip(x.shape, entries, strict=True)
-    return [size if size is None or entry < 0 else _scaled(size, scales[entry]) for size, entry in pairs]
-
-
-def _scaled(size: int, scale: float) -> int:
-    """Shape inference multiplies in float64 and ONNX Runtime's kernel in float32, so 10 * 0.7 is both 6 and 7."""
-    exact = math.floor(size * scale)
-    reason = f"ONNX and ONNX Runtime disagree on the size that {size} scaled by {scale:g} gives"
-    require(exact == math.floor(np.float32(size * scale)), reason, "give sizes instead of scales")
-    return exact
+    return [size if size is None or entry < 0 else scaled_size(size, scales[entry]) for size, entry in pairs]
 
 
 def _crop(node: Node, entries: list[int], changes: list[bool]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from ..builder import Builder, Layout, channels_last
 from ..ir import FLOAT, Tensor, step
 from ..source import Node, Value, require
 from ._arguments import sizes_in
+from ._checks import all_hold, calculate, checked, length
 from ._functions import Term, require_exact, require_float, unquantized
 from ._layers import Size, arange, cast, gather, insert_axes, scalar
 from ._weights import Weights, conv
@@ -33,11 +34,14 @@ def grid_sample(builder: Builder, node: Node) -> None:
 @lowers("AffineGrid")
 def affine_grid(builder: Builder, node: Node) -> None:
     """Floats, in two or three dimensions. The size is constant or computed from shapes."""
-    theta, sizes = node.input(), sizes_in(builder, node.input(1))[2:]
+    theta, whole = node.input(), sizes_in(builder, node.input(1))
+    sizes = whole[2:]
     require_float(theta)
     count, align = len(sizes), bool(node.attributes.get("align_corners", 0))
     require(count in (2, 3) and theta.rank == 3, "it does not have a matrix for each image, of two or three dimensions")
-    matrices = _positions(builder, theta)
+    wanted = enumerate((whole[0], count, count + 1))
+    fits = all_hold(builder, [calculate(builder, "equal", length(builder, theta, axis), size) for axis, size in wanted])
+    matrices = checked(builder, _positions(builder, theta), fits, "its matrices do not fit its size")
     *factors, shift = (
         unquantized(builder, insert_axes(builder, gather(builder, matrices, [column], -1), 3, count - 1))
         for column in range(count + 1)
