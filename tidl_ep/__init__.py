@@ -32,8 +32,14 @@ def get_ep_names() -> list[str]:
     return [_plugin.EXECUTION_PROVIDER, _plugin.COMPILATION_PROVIDER]
 
 
+def out_of_range(session: _typing.Any) -> dict[str, int]:
+    """For each tensor, in how many of the session's runs so far it was the first to leave its calibrated range."""
+    reply = _bridge.ask(session, "out_of_range")
+    return dict(zip(reply.get("names", ()), map(int, reply.get("counts", ())), strict=True))
+
+
 if not _typing.TYPE_CHECKING:  # for a type checker, __getattr__ would make any misspelt name valid
-    __all__ = ["__version__", "get_ep_name", "get_ep_names", "get_library_path", *_TOOLS]
+    __all__ = ["__version__", "get_ep_name", "get_ep_names", "get_library_path", "out_of_range", *_TOOLS]
 
     def __getattr__(name: str) -> object:
         """The tools need packages that inference does not, so they are loaded when first used."""

@@ -10,12 +10,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from . import _key_values
+
 LIBRARY = Path(__file__).resolve().with_name("libtidl_ep_provider.so")
 
 # By ONNX's numbers.
 _TEXT = 8
 _DTYPES = {1: "float32", 2: "uint8", 3: "int8", 5: "int16", 6: "int32", 7: "int64"}
+_DTYPES |= {4: "uint16", 9: "bool", 10: "float16", 11: "float64", 12: "uint32", 13: "uint64"}
 _TYPE_NUMBERS = {np.dtype(name): number for number, name in _DTYPES.items()}
+ELEMENT_TYPES = frozenset(_TYPE_NUMBERS)
 
 Argument = bytes | np.ndarray
 
@@ -42,7 +46,7 @@ class _Functions(ctypes.Structure):
         ("version", c_char_p),
         ("set_handler", CFUNCTYPE(None, _Handler)),
         ("answer", CFUNCTYPE(None, c_void_p, c_int, POINTER(_Item), c_size_t)),
-        ("take_timings", CFUNCTYPE(c_size_t, POINTER(POINTER(c_int64)))),
+        ("take", CFUNCTYPE(c_char_p)),
     )
 
 
@@ -97,11 +101,11 @@ def serve(server: Server) -> None:
     atexit.register(_functions.set_handler, _Handler())
 
 
-def take_timings() -> list[int]:
-    """What a provider has left for this thread; empty if none has."""
-    timings = POINTER(c_int64)()
-    count = _functions.take_timings(ctypes.byref(timings))
-    return timings[:count] if count else []
+def ask(session: Any, request: str) -> dict[str, list[str]]:
+    """What the session's own provider replies; nothing if it has none of ours."""
+    if any(name.startswith("TIDL") for name in session.get_providers()):
+        session.set_ep_dynamic_options({f"tidl_ep.{request}": "1"})
+    return _key_values.decode(_functions.take().decode())
 
 
 def _read(item: _Item) -> Argument:

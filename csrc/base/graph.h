@@ -72,6 +72,9 @@ struct Format {
   bool per_channel() const { return scales.size() > 1; }
   float scale(int64_t channel) const { return quantized() ? scales[per_channel() ? channel : 0] : 1.0f; }
   int32_t zero_point(int64_t channel) const { return quantized() ? zero_points[per_channel() ? channel : 0] : 0; }
+  std::pair<int32_t, int32_t> codes() const {  // The lowest and the highest.
+    return type == DType::u8 ? std::pair(0, UINT8_MAX) : std::pair(INT16_MIN, INT16_MAX);
+  }
   bool operator==(const Format&) const = default;
 };
 

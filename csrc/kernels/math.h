@@ -21,6 +21,12 @@ struct Cycle {
 struct Bounds {
   float low, high;
 };
+constexpr Bounds kUnbounded{-__builtin_inff(), __builtin_inff()};
+
+struct Extremes {
+  Bounds bounds;  // Of the values that are not NaN.
+  bool has_nan;
+};
 
 // A block of a stored tensor and its format.
 struct CodecBlock {
@@ -60,6 +66,7 @@ struct MathKernels {
   void (*repeat)(const float* source, int64_t period, int64_t count, float* target);
   // target[i] = source[i / width] for `rows` rows. It may write kWrap floats too many.
   void (*spread)(const float* source, int64_t rows, int64_t width, float* target);
+  Extremes (*extremes)(const float* values, int64_t count);
 };
 
 }  // namespace tidl

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "kernels/math.h"
+#include "ops/store_probe.h"
 
 namespace tidl {
 namespace {
@@ -52,12 +52,14 @@ void Codec::load(const std::byte* tensor, int64_t pitch, const Block& block, flo
 }
 
 void Codec::store(const float* values, const Block& block, std::byte* tensor, int64_t pitch) const {
+  if (StoreProbe* probe = StoreProbe::active()) probe->add(values, kUnbounded, block, format_);
   kernels_->store(values, locate(block, pitch, reciprocals_, zero_points_),
                   tensor + (block.row * pitch + block.channel) * size_of(format_.type));
 }
 
 void Codec::store_clamped(const float* values, Bounds bounds, const Block& block, std::byte* tensor,
                           int64_t pitch) const {
+  if (StoreProbe* probe = StoreProbe::active()) probe->add(values, bounds, block, format_);
   kernels_->store_clamped(values, locate(block, pitch, reciprocals_, zero_points_, bounds),
                           tensor + (block.row * pitch + block.channel) * size_of(format_.type));
 }

@@ -7,12 +7,9 @@
 #include "base/graph.h"
 #include "base/memory.h"
 #include "kernels/kernels.h"
+#include "kernels/math.h"
 
 namespace tidl {
-
-// In kernels/math.h.
-struct Bounds;
-struct CodecKernels;
 
 // Channels [channel, channel + channels) of rows [row, row + rows). Where the format has one scale, a dense tensor may
 // be cut into rows of any length, by passing that length as the pitch.

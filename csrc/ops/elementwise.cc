@@ -14,6 +14,8 @@ class Elementwise final : public Layer {
   Job prepare(Operands inputs, Operands outputs) const override {
     return function_.prepare_standalone(inputs, outputs[0]);
   }
+  Bounds result_bounds() const override { return function_.bounds(); }
+  bool keeps_values() const override { return !function_.has_steps(); }
   bool takes_pitched() const override { return true; }
 
  private:

@@ -231,6 +231,21 @@ std::optional<LinearForm> Function::linear_form() const {
   return value == 0 ? std::optional(form) : std::nullopt;
 }
 
+Bounds Function::bounds() const {
+  if (const std::optional<Program::Clamp> clamp = program_->closing_clamp()) return clamp->bounds;
+  constexpr std::pair<std::string_view, Bounds> kCurves[] = {{"sigmoid", {0, 1}},
+                                                             {"tanh", {-1, 1}},
+                                                             {"silu", {-0.2785f, kUnbounded.high}},
+                                                             {"gelu", {-0.17f, kUnbounded.high}},
+                                                             {"hardswish", {-0.375f, kUnbounded.high}}};
+  for (const auto& [name, bounds] : kCurves) {
+    if (program_->step(program_->last(), name)) return bounds;
+  }
+  return kUnbounded;
+}
+
+bool Function::has_steps() const { return !program_->steps.empty(); }
+
 Shape Function::output_shape(const Shape& result, Operands inputs) const {
   Shape shape = result;
   for (const Operand& operand : inputs.subspan(program_->own_inputs)) shape = broadcast_together(shape, operand.shape);

@@ -42,6 +42,8 @@ class Function {
   // How many of the layer's inputs come before the function's operands.
   size_t own_inputs() const;
   std::optional<LinearForm> linear_form() const;
+  Bounds bounds() const;
+  bool has_steps() const;
   // The shape to which the layer's result and the operands broadcast.
   Shape output_shape(const Shape& result, Operands inputs) const;
 

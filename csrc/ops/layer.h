@@ -12,6 +12,7 @@
 #include "base/graph.h"
 #include "base/memory.h"
 #include "kernels/kernels.h"
+#include "kernels/math.h"
 
 namespace tidl {
 
@@ -91,7 +92,13 @@ class Layer {
   // Not called when every output is empty. The layer outlives the job; the operands and their values do not.
   // Per-channel formats have been checked against the shapes.
   virtual Job prepare(Operands inputs, Operands outputs) const = 0;
+  // The same, but every result passes through a Codec, where a StoreProbe sees it. Its last bits may differ.
+  virtual Job prepare_for_probe(Operands inputs, Operands outputs) const { return prepare(inputs, outputs); }
 
+  // What no result can pass, whatever the input.
+  virtual Bounds result_bounds() const { return kUnbounded; }
+  // Whether the output holds the values of the first input and no others, perhaps in another order or format.
+  virtual bool keeps_values() const { return false; }
   // Whether the input's elements must be known to plan the layer, like the target shape of a reshape.
   virtual bool needs_value(size_t /*input*/) const { return false; }
   // False for a layer that looks only at its inputs' shapes.

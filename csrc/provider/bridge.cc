@@ -27,7 +27,7 @@ struct Functions {
   const char* version;
   void (*set_handler)(Handler handler);
   void (*answer)(Call* call, int kind, const Item* items, size_t count);
-  size_t (*take_timings)(const int64_t** timings);
+  const char* (*take)();
 };
 
 struct Call {
@@ -38,7 +38,7 @@ struct Call {
 };
 
 std::atomic<Handler> python = nullptr;
-thread_local std::vector<int64_t> left_timings, taken_timings;
+thread_local std::string left, taken;
 
 void answer(Call* call, int kind, const Item* items, size_t count) {
   try {
@@ -56,11 +56,7 @@ void answer(Call* call, int kind, const Item* items, size_t count) {
   }
 }
 
-size_t take_timings(const int64_t** timings) {
-  taken_timings = std::exchange(left_timings, {});
-  *timings = taken_timings.data();
-  return taken_timings.size();
-}
+const char* take() { return (taken = std::exchange(left, {})).c_str(); }
 
 }  // namespace
 
@@ -83,11 +79,10 @@ bool call(const void* session, const char* verb, Tensors arguments, const Log& l
   return call.answered;
 }
 
-void leave_timings(std::vector<int64_t> timings) { left_timings = std::move(timings); }
+void leave(std::string reply) { left = std::move(reply); }
 
 extern "C" [[gnu::visibility("default")]] const void* TidlEpBridge() {
-  static constexpr Functions kFunctions = {TIDL_VERSION, [](Handler handler) { python = handler; }, answer,
-                                           take_timings};
+  static constexpr Functions kFunctions = {TIDL_VERSION, [](Handler handler) { python = handler; }, answer, take};
   return &kFunctions;
 }
 

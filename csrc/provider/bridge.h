@@ -23,7 +23,7 @@ std::string to_text(const HostTensor& tensor);
 [[nodiscard]] bool call(const void* session, const char* verb, Tensors arguments, const Log& log,
                         const Receiver& receive = {});
 
-// Keeps a session's timings for Python to fetch on this thread.
-void leave_timings(std::vector<int64_t> timings);
+// Keeps a session's reply for Python to fetch on this thread.
+void leave(std::string reply);
 
 }  // namespace tidl::bridge

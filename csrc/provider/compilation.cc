@@ -113,6 +113,7 @@ std::vector<Region> CompilationProvider::find_regions(const HostGraph& graph) {
   require_exportable(graph);
   if (!opened_) open(graph);
   std::vector<Boundary> boundaries;
+  size_t subgraphs = 0;
   std::map<std::string, std::string> facts;  // For tidl_ep/_compiler/model_files.py.
   if (settings().replaced_weights->replaces_files_of(graph.model_path()))
     facts.emplace("tidl_ep.weights_replaced", "1");
@@ -120,6 +121,7 @@ std::vector<Region> CompilationProvider::find_regions(const HostGraph& graph) {
   call("partition", {{from_text(model)}}, [&](Tensors groups) {
     for (const HostTensor& group : groups) {
       const KeyValues names(to_text(group));
+      subgraphs += !names.number("tap");
       Boundary& boundary = boundaries.emplace_back();
       for (const std::string& name : names.list("inputs")) boundary.inputs.push_back({name});
       for (const std::string& name : names.list("outputs")) boundary.outputs.push_back({name});
@@ -129,7 +131,8 @@ std::vector<Region> CompilationProvider::find_regions(const HostGraph& graph) {
   std::vector<Region> regions;
   descriptions_.clear();
   for (const Boundary& boundary : boundaries) {
-    const Region& region = regions.emplace_back(find_region(graph, boundary));
+    Region& region = regions.emplace_back(find_region(graph, boundary));
+    if ((region.is_tap = regions.size() > subgraphs)) continue;
     descriptions_.push_back(hash_of(region));
     for (const auto* side : {&region.inputs, &region.outputs}) {
       for (const HostValue* value : *side) descriptions_.push_back(join(aliases_of(*value), {"\0", 1}));

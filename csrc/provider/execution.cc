@@ -1,5 +1,7 @@
 // The execution provider. It finds the stored subgraphs in the model, and never calls Python.
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "provider/context_model.h"
 #include "provider/fixed_sizes.h"
@@ -17,6 +19,7 @@ class ExecutionProvider final : public Provider {
  private:
   std::vector<Region> find_regions(const HostGraph& graph) override {
     model_path_ = graph.model_path();
+    is_qdq_ = std::ranges::count(graph.nodes, "DequantizeLinear", &HostNode::op_type) > 0;
     const std::vector<const HostNode*> context_nodes = find_context_nodes(graph);
     if (!context_nodes.empty()) return load_context_nodes(graph, context_nodes);
     if (folder_.empty()) load_folder(artifacts_folder(graph));
@@ -76,6 +79,7 @@ class ExecutionProvider final : public Provider {
   }
 
   void start() override {
+    report_.emplace(options().text("on_out_of_range"), log());
     if (!unfinished_.empty()) {
       log().warn("the latest calibration into '" + folder_ + "' has had only " + unfinished_ +
                  " frames, so the artifacts of an earlier one are used");
@@ -89,8 +93,13 @@ class ExecutionProvider final : public Provider {
       const Buffer network = without_unwanted_outputs(subgraph.network, ports);
       *context_node = make_context_node(index, network.bytes(), ports, model_path_, settings());
     }
-    auto kernel = make_network_kernel(index, std::move(subgraph), ports, TraceSettings(options()), log());
+    auto kernel =
+        make_network_kernel(index, std::move(subgraph), ports, TraceSettings(options()), log(), *report_, is_qdq_);
     return guard_fixed_sizes(std::move(kernel), artifacts_.fixed_sizes, ports);
+  }
+
+  std::map<std::string, int64_t> out_of_range() const override {
+    return report_ ? report_->counts() : Provider::out_of_range();
   }
 
   std::string why_nothing_is_offloaded() const override {
@@ -100,7 +109,8 @@ class ExecutionProvider final : public Provider {
 
   std::string model_path_, folder_, unfinished_;
   Artifacts artifacts_;
-  bool same_files_ = false, files_replaced_ = false;
+  bool same_files_ = false, files_replaced_ = false, is_qdq_ = false;
+  std::optional<RangeReport> report_;
 };
 
 }  // namespace

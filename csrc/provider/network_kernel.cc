@@ -44,13 +44,17 @@ GraphDef with_wanted_outputs(GraphDef graph, const Ports& ports) {
 class NetworkKernel final : public Kernel {
  public:
   NetworkKernel(size_t index, StoredGraph stored, const Kernels& kernels, const Ports& ports, TraceSettings trace,
-                const Log& log)
-      : index_(index), network_(with_wanted_outputs(std::move(stored.graph), ports), kernels), ports_(ports) {
+                const Log& log, RangeReport& report, bool is_qdq)
+      : index_(index),
+        network_(with_wanted_outputs(std::move(stored.graph), ports), kernels),
+        ports_(ports),
+        report_(report) {
     const GraphDef& graph = network_.graph();
     for (size_t i = 0; i < graph.inputs.size(); ++i) require_type(graph.inputs[i], ports.input_types()[i]);
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
       require_type(graph.outputs[i], ports.output_types()[ports.wanted_outputs()[i]]);
     }
+    if (report.wanted()) network_.watch_ranges(read_expectations(graph, stored.metadata, is_qdq));
     if (trace.level > 0) tracer_.emplace(index, graph, stored.metadata, std::move(trace), log);
   }
 
@@ -70,8 +74,9 @@ class NetworkKernel final : public Kernel {
     }
     inputs_ready.set();
     SessionPool pool(context);
-    if (tracer_) return tracer_->run(network_, *plan, inputs, outputs, pool);
-    network_.run(*plan, inputs, outputs, &pool);
+    const std::vector<Excursion> excursions =
+        tracer_ ? tracer_->run(network_, *plan, inputs, outputs, pool) : network_.run(*plan, inputs, outputs, &pool);
+    if (!excursions.empty()) report_.add(network_.graph(), excursions);
   } catch (const Error& error) {
     fail("subgraph ", index_, ": ", error.what());
   }
@@ -86,17 +91,19 @@ class NetworkKernel final : public Kernel {
   size_t index_;
   Network network_;
   const Ports& ports_;
+  RangeReport& report_;
   std::optional<Tracer> tracer_;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernel> make_network_kernel(size_t index, StoredSubgraph subgraph, const Ports& ports,
-                                            TraceSettings trace, const Log& log) {
+                                            TraceSettings trace, const Log& log, RangeReport& report, bool is_qdq) {
   const Kernels& kernels = select_kernels();
   try {
     StoredGraph stored = parse(std::move(subgraph.network));
-    return std::make_unique<NetworkKernel>(index, std::move(stored), kernels, ports, std::move(trace), log);
+    return std::make_unique<NetworkKernel>(index, std::move(stored), kernels, ports, std::move(trace), log, report,
+                                           is_qdq);
   } catch (const Error& error) {
     fail("cannot load '", subgraph.path, "': ", error.what());
   }

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "provider/bridge.h"
+#include "runtime/key_values.h"
 #include "runtime/text.h"
 
 namespace tidl {
@@ -13,7 +14,7 @@ namespace {
 using namespace ort;
 
 // Sent through set_ep_dynamic_options, the only way from a Python session to its own provider.
-constexpr std::string_view kTimingsRequest = "tidl_ep.timings";
+constexpr std::string_view kTimingsRequest = "tidl_ep.timings", kRangesRequest = "tidl_ep.out_of_range";
 // With custom nodes and nothing to claim, only a run tells the provider that it has seen the final graph. So does this.
 constexpr std::string_view kSettleRequest = "tidl_ep.settle";
 
@@ -28,6 +29,12 @@ void fuse(OrtEpGraphSupportInfo* claims, const std::vector<const HostNode*>& nod
   const NodeFusionOptions options{.drop_constant_initializers = !keeps_weights};
   EpGraphSupportInfo_AddNodesToFuse(claims, handles.data(), handles.size(),
                                     reinterpret_cast<const OrtNodeFusionOptions*>(&options));
+}
+
+std::string text_of(const std::map<std::string, int64_t>& counts) {
+  std::vector<std::string> names, numbers;
+  for (const auto& [name, count] : counts) names.push_back(name), numbers.push_back(std::to_string(count));
+  return key_value_line("names", names) + key_value_line("counts", numbers);
 }
 
 bool has_custom_nodes(const HostGraph& graph) { return std::ranges::any_of(graph.nodes, &HostNode::is_custom); }
@@ -91,7 +98,8 @@ Provider::Provider(const char* name, Stage stage, SessionSettings settings)
   ep.SetDynamicOptions = [](OrtEp* self, const Text* keys, const Text*, size_t count) {
     return guarded([&] {
       if (std::count(keys, keys + count, kSettleRequest)) of(self).settle();
-      if (std::count(keys, keys + count, kTimingsRequest)) bridge::leave_timings(of(self).timings());
+      if (std::count(keys, keys + count, kTimingsRequest)) bridge::leave(of(self).timings());
+      if (std::count(keys, keys + count, kRangesRequest)) bridge::leave(text_of(of(self).out_of_range()));
     });
   };
   ep.OnRunStart = [](OrtEp* self, const OrtRunOptions*) { return guarded([&] { of(self).begin_run(); }); };
@@ -137,6 +145,7 @@ void Provider::claim(const OrtGraph* handle, OrtEpGraphSupportInfo* claims) {
   failure_ = nullptr;
   subgraphs_.clear();
   subgraph_of_node_.clear();
+  offloaded_nodes_ = tap_count_ = 0;
   std::optional<HostGraph> graph;
   try {
     node_count_ = graph.emplace(handle).nodes.size();
@@ -144,6 +153,7 @@ void Provider::claim(const OrtGraph* handle, OrtEpGraphSupportInfo* claims) {
     const std::vector<Region> regions = choose_regions(*graph);
     for (const Region& region : regions) {
       for (const HostNode* node : region.nodes) subgraph_of_node_[Node_GetId.get(node->handle)] = subgraphs_.size();
+      region.is_tap ? ++tap_count_ : offloaded_nodes_ += region.nodes.size();
       subgraphs_.emplace_back(region, *settings_.replaced_weights);
     }
     // A custom node may be a function, whose contents will be shown next.
@@ -178,12 +188,12 @@ void Provider::settle() {
               " first among the providers");
   } else {
     start();
-    const size_t count = subgraphs_.size();
+    const size_t count = subgraphs_.size() - tap_count_;
     if (count == 0) {
       log_.warn("nothing is offloaded, so the model runs in float on the CPU provider: " + why_nothing_is_offloaded());
     } else {
-      log_.note(std::to_string(subgraph_of_node_.size()) + " of " + std::to_string(node_count_) +
-                " nodes offloaded, in " + std::to_string(count) + (count == 1 ? " subgraph" : " subgraphs"));
+      log_.note(std::to_string(offloaded_nodes_) + " of " + std::to_string(node_count_) + " nodes offloaded, in " +
+                std::to_string(count) + (count == 1 ? " subgraph" : " subgraphs"));
     }
   }
   settled_ = true;
@@ -216,12 +226,14 @@ void Provider::begin_run() {
   run_start_.set();
 }
 
-std::vector<int64_t> Provider::timings() const {
-  std::vector<int64_t> times = {run_start_.get(), run_end_.get()};
-  for (const Subgraph& subgraph : subgraphs_) {
-    times.insert(times.end(), {subgraph.entered.get(), subgraph.inputs_ready.get(), subgraph.left.get()});
+std::string Provider::timings() const {
+  std::vector<std::string> times;
+  const auto add = [&](const auto&... stamps) { (times.push_back(std::to_string(stamps.get())), ...); };
+  add(run_start_, run_end_);
+  for (size_t i = 0; i + tap_count_ < subgraphs_.size(); ++i) {
+    add(subgraphs_[i].entered, subgraphs_[i].inputs_ready, subgraphs_[i].left);
   }
-  return times;
+  return key_value_line("times", times);
 }
 
 }  // namespace tidl

@@ -79,6 +79,7 @@ class Provider : public BasicProvider {
   virtual std::unique_ptr<Kernel> make_kernel(size_t subgraph, const Ports& ports, OrtNode** context_node) = 0;
   virtual void run_started() {}
   virtual void run_ended() {}
+  virtual std::map<std::string, int64_t> out_of_range() const { return {}; }
   virtual std::string why_nothing_is_offloaded() const = 0;
 
   const SessionSettings& settings() const { return settings_; }
@@ -105,7 +106,7 @@ class Provider : public BasicProvider {
   void settle();
   OrtNodeComputeInfo* compile(const OrtGraph* nodes, const OrtNode* fused_node, OrtNode** context_node);
   void begin_run();
-  std::vector<int64_t> timings() const;
+  std::string timings() const;
 
   Stage stage_;
   SessionSettings settings_;
@@ -117,7 +118,8 @@ class Provider : public BasicProvider {
   std::string rival_;  // A provider that ONNX Runtime asked first, and that took nodes.
   std::deque<Subgraph> subgraphs_;
   std::map<size_t, size_t> subgraph_of_node_;  // By ONNX Runtime's ids.
-  size_t node_count_ = 0;
+  size_t node_count_ = 0, offloaded_nodes_ = 0;
+  size_t tap_count_ = 0;  // They follow the real subgraphs.
   bool saw_custom_nodes_ = false;
   bool configured_ = false;
   std::atomic<bool> settled_ = false;

@@ -15,6 +15,7 @@ struct Region {
   std::vector<const HostNode*> computation;  // All that the outputs are computed by, in order.
   // The nodes to take over: without arithmetic on constants that others need too, and with dead ends.
   std::vector<const HostNode*> nodes;
+  bool is_tap = false;  // A CPU node that a compilation takes over only to see its inputs.
 };
 
 // Throws Error, with the reason alone, if the graph has no such region.

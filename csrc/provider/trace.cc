@@ -80,10 +80,10 @@ Tracer::Tracer(size_t subgraph, const GraphDef& graph, std::string_view metadata
   }
 }
 
-void Tracer::run(const Network& network, const Plan& plan, std::span<const Input> inputs,
-                 std::span<void* const> outputs, ThreadPool& pool) const {
+std::vector<Excursion> Tracer::run(const Network& network, const Plan& plan, std::span<const Input> inputs,
+                                   std::span<void* const> outputs, ThreadPool& pool) const {
   Run run(*this);
-  network.run(plan, inputs, outputs, &pool, &run);
+  std::vector<Excursion> excursions = network.run(plan, inputs, outputs, &pool, &run);
   log_.note(formatted("subgraph %zu: layer, microseconds, kind, method, name", subgraph_));
   double total = 0;
   for (const auto& [index, seconds] : run.times) {
@@ -93,6 +93,7 @@ void Tracer::run(const Network& network, const Plan& plan, std::span<const Input
     total += seconds;
   }
   log_.note(formatted("%6s %10.1f", "all", total * 1e6));
+  return excursions;
 }
 
 void Tracer::write(const TensorView& tensor) const {

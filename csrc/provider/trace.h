@@ -25,8 +25,8 @@ class Tracer {
   // `metadata` is that of the network's file.
   Tracer(size_t subgraph, const GraphDef& graph, std::string_view metadata, TraceSettings settings, const Log& log);
 
-  void run(const Network& network, const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs,
-           ThreadPool& pool) const;
+  std::vector<Excursion> run(const Network& network, const Plan& plan, std::span<const Input> inputs,
+                             std::span<void* const> outputs, ThreadPool& pool) const;
 
  private:
   struct Origin {

@@ -48,4 +48,16 @@ std::vector<std::string> KeyValues::list(const std::string& key) const {
 
 size_t KeyValues::number(const std::string& key) const { return number_in<size_t>(encoded(key), 10); }
 
+std::string key_value_line(std::string_view key, const std::vector<std::string>& items) {
+  std::vector<std::string> encoded(items.size());
+  for (size_t i = 0; i < items.size(); ++i) {
+    for (const unsigned char c : items[i]) {
+      constexpr char kDigits[] = "0123456789ABCDEF";
+      const bool plain = c > ' ' && c < 0x7F && c != '%' && c != ',' && c != '=';
+      encoded[i] += plain ? std::string(1, c) : std::string{'%', kDigits[c >> 4], kDigits[c & 15]};
+    }
+  }
+  return std::string(key) + "=" + join(encoded, ",") + "\n";
+}
+
 }  // namespace tidl

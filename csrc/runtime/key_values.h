@@ -1,4 +1,4 @@
-// The `key=value` text that the compiler writes (tidl_ep/_compiler/key_values.py). Values are percent-encoded.
+// The `key=value` text that the compiler writes (tidl_ep/_key_values.py). Values are percent-encoded.
 #pragma once
 
 #include <map>
@@ -23,5 +23,7 @@ class KeyValues {
 
   std::map<std::string, std::string> entries_;
 };
+
+std::string key_value_line(std::string_view key, const std::vector<std::string>& items);
 
 }  // namespace tidl

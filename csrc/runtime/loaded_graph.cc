@@ -16,7 +16,7 @@ void check_format(const TensorDef& tensor) {
     require(std::isnormal(scale) && scale > 0, "tensor '", tensor.name, "' has the scale ", scale,
             ", which is not a positive, normal number");
   }
-  const auto [low, high] = format.type == DType::u8 ? std::pair(0, UINT8_MAX) : std::pair(INT16_MIN, INT16_MAX);
+  const auto [low, high] = format.codes();
   for (const int32_t zero_point : format.zero_points) {
     require(low <= zero_point && zero_point <= high, "tensor '", tensor.name, "' has the zero point ", zero_point,
             ", outside the range of ", name_of(format.type));
@@ -101,7 +101,7 @@ std::unique_ptr<Layer> create_layer(const LayerDef& layer, DataFlow& flow, const
 }  // namespace
 
 LoadedGraph::LoadedGraph(GraphDef stored, const Kernels& kernels)
-    : graph(std::move(stored)), decides_shape(graph.tensors.size()) {
+    : graph(std::move(stored)), kernels(kernels), decides_shape(graph.tensors.size()) {
   for (const TensorDef& tensor : graph.tensors) check_tensor(tensor);
   DataFlow flow(graph.tensors);
   flow.write(graph.inputs);

@@ -12,6 +12,7 @@ struct LoadedGraph {
   LoadedGraph(GraphDef stored, const Kernels& kernels);
 
   GraphDef graph;  // Without the layers' attributes.
+  const Kernels& kernels;
   std::vector<std::unique_ptr<Layer>> layers;
   std::vector<bool> decides_shape;  // For each tensor: whether planning needs its elements.
 };

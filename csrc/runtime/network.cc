@@ -69,6 +69,7 @@ struct Network::State {
 
   const LoadedGraph loaded;
   PlanCache plans;
+  std::optional<RangeWatch> watch;
   WorkspacePool workspaces;
 };
 
@@ -85,11 +86,15 @@ std::shared_ptr<const Plan> Network::plan(std::span<const Input> inputs) const {
   return reporting_memory("planning", [&] { return state_->plans.get(inputs); });
 }
 
-void Network::run(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs, ThreadPool* pool,
-                  Observer* observer) const {
+void Network::watch_ranges(Expectations expectations) {
+  state_->watch.emplace(state_->loaded, std::move(expectations));
+}
+
+std::vector<Excursion> Network::run(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs,
+                                    ThreadPool* pool, Observer* observer) const {
   require(inputs.size() == graph().inputs.size() && outputs.size() == graph().outputs.size(),
           "wrong number of inputs or outputs");
-  reporting_memory("running", [&] {
+  return reporting_memory("running", [&] {
     std::vector<Buffer> copies;
     std::vector<Input> copied_inputs;
     if (overwrites_inputs(graph(), plan, inputs, outputs)) {
@@ -100,7 +105,8 @@ void Network::run(const Plan& plan, std::span<const Input> inputs, std::span<voi
       }
       inputs = copied_inputs;
     }
-    WorkspacePool::Loan(state_->workspaces, graph())->run(plan, inputs, outputs, pool, observer);
+    const RangeWatch* watch = state_->watch ? &*state_->watch : nullptr;
+    return WorkspacePool::Loan(state_->workspaces, graph())->run(plan, inputs, outputs, pool, observer, watch);
   });
 }
 

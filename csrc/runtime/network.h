@@ -8,6 +8,7 @@
 #include "kernels/kernels.h"
 #include "runtime/observer.h"
 #include "runtime/plan.h"
+#include "runtime/range_watch.h"
 #include "runtime/thread_pool.h"
 
 namespace tidl {
@@ -21,14 +22,17 @@ class Network {
   // Without the layers' attributes.
   const GraphDef& graph() const;
 
+  // Makes runs look for values that the network was not compiled for. Call it before the first run.
+  void watch_ranges(Expectations expectations);
+
   // Cached. Reads the data only of those inputs that decide a shape.
   std::shared_ptr<const Plan> plan(std::span<const Input> inputs) const;
 
   // `inputs` are those that the plan was asked for, and `outputs` are dense buffers of its output shapes.
   // Allocates nothing once it has run a plan this large with as many threads, unless an output overlaps an input: the
-  // inputs are then copied first.
-  void run(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs, ThreadPool* pool = nullptr,
-           Observer* observer = nullptr) const;
+  // inputs are then copied first, or unless the watch has to measure a layer. Returns what the watch has found.
+  std::vector<Excursion> run(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs,
+                             ThreadPool* pool = nullptr, Observer* observer = nullptr) const;
 
  private:
   struct State;

@@ -21,9 +21,17 @@ constexpr OptionSpec kTable[] = {
      integer, "0", "0 to 6"},
     {"trace_folder", both, "Where `debug_level` writes traces. Unset, it is `/tmp`, as with TI's tools."},
     {"advanced_options:log_file_name", both, "A file to which messages are appended in place of standard error."},
+    {"on_out_of_range", both,
+     "What happens when a frame holds NaN or lies far outside the calibrated ranges: one warning for each tensor, an "
+     "error, or nothing.",
+     text, "warn", "warn, error, ignore"},
 
     {"tensor_bits", compile, "The width of weights and activations. 32 leaves the model in float on the CPU provider.",
      integer, "8", "8, 16, 32"},
+    {"target_db", compile,
+     "The signal-to-noise ratio that every output must reach; the quickest network that does is chosen. Unset, it is "
+     "a floor of 20 dB under the usual choice. 0 turns that off.",
+     real, "", "0 to 120"},
     {"accuracy_level", compile,
      "1 and 2 use every accuracy pass. 0 is plain minimum and maximum with nearest rounding. 9 obeys the four switches "
      "below.",

@@ -27,8 +27,7 @@ std::optional<double> number_in(std::string_view text) {
 
 bool is_allowed(double value, std::string_view allowed) {
   if (const size_t to = allowed.find(" to "); to != allowed.npos) {
-    return value == std::floor(value) && number_in(allowed.substr(0, to)) <= value &&
-           value <= number_in(allowed.substr(to + 4));
+    return number_in(allowed.substr(0, to)) <= value && value <= number_in(allowed.substr(to + 4));
   }
   return std::ranges::any_of(split(allowed, ','), [&](const auto& choice) { return number_in(choice) == value; });
 }
@@ -71,13 +70,15 @@ OptionValue parse_value(const OptionSpec& spec, std::string_view text, Stage sta
       return number == 1 || word == "true";
     }
     case OptionType::integer:
-      expect(number && is_allowed(*number, spec.allowed),
+      expect(number && *number == std::floor(*number) && is_allowed(*number, spec.allowed),
              spec.allowed.find(',') == spec.allowed.npos ? "a whole number from " : "one of ", spec.allowed);
       return static_cast<int64_t>(*number);
     case OptionType::real:
       expect(number.has_value(), "a number");
+      expect(spec.allowed.empty() || is_allowed(*number, spec.allowed), "from ", spec.allowed);
       return *number;
     default:
+      expect(spec.allowed.empty() || std::ranges::count(split(spec.allowed, ','), text), "one of ", spec.allowed);
       return std::string(text);
   }
 }

@@ -26,7 +26,7 @@ struct OptionSpec {
   std::string_view meaning;
   OptionType type = OptionType::text;
   std::string_view fallback = {};  // Empty: the option is unset.
-  std::string_view allowed = {};   // For integers: "8, 16, 32" or "1 to 100".
+  std::string_view allowed = {};   // Such as "8, 16, 32" or "1 to 100". Empty: any value.
 };
 
 std::span<const OptionSpec> option_table();

@@ -15,6 +15,13 @@ using Region = Place::Region;
 // Results up to this size are computed while planning whenever they can be, even if no shape depends on them.
 constexpr int64_t kFoldedElements = 1024;
 
+void run_alone(const Job& job, std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs) {
+  if (!job.run) return;
+  const Buffer shared_scratch(job.shared_scratch);
+  Team alone;
+  alone.run_on(nullptr, job.thread_scratch, [&] { job.run({inputs, outputs, shared_scratch.data(), alone}); });
+}
+
 class Planner {
  public:
   explicit Planner(const LoadedGraph& loaded) : loaded_(loaded), graph_(loaded.graph) {
@@ -137,10 +144,7 @@ class Planner {
       outputs.push_back(buffer.data());
       set_value(tensor, {graph_.tensors[tensor].format.type, plan_.tensors[tensor].shape, buffer.lend(0, 0)});
     }
-    if (!job.run) return;
-    const Buffer shared_scratch(job.shared_scratch);
-    Team alone;
-    alone.run_on(nullptr, job.thread_scratch, [&] { job.run({inputs, outputs, shared_scratch.data(), alone}); });
+    run_alone(job, inputs, outputs);
   }
 
   std::vector<Nesting::Position> nest() {
@@ -223,5 +227,23 @@ class Planner {
 }  // namespace
 
 Plan make_plan(const LoadedGraph& loaded, std::span<const Input> inputs) { return Planner(loaded).make(inputs); }
+
+void run_again(const LoadedGraph& loaded, const Plan& plan, size_t layer, std::span<const std::byte* const> inputs) {
+  const LayerDef& definition = loaded.graph.layers[layer];
+  std::vector<Operand> sources, targets;
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const PlannedTensor& tensor = plan.tensors[definition.inputs[input]];
+    const bool known =
+        loaded.graph.tensors[definition.inputs[input]].constant || loaded.layers[layer]->needs_value(input);
+    sources.push_back({tensor.shape, tensor.pitch, known ? inputs[input] : nullptr});
+  }
+  std::vector<Buffer> buffers;
+  std::vector<std::byte*> outputs;
+  for (const int32_t tensor : definition.outputs) {
+    targets.push_back({plan.tensors[tensor].shape, plan.tensors[tensor].pitch});
+    outputs.push_back(buffers.emplace_back(plan.tensors[tensor].bytes).data());
+  }
+  run_alone(loaded.layers[layer]->prepare_for_probe(sources, targets), inputs, outputs);
+}
 
 }  // namespace tidl

@@ -5,6 +5,7 @@
 #include "runtime/buffer.h"
 #include "runtime/observer.h"
 #include "runtime/plan.h"
+#include "runtime/range_watch.h"
 #include "runtime/team.h"
 
 namespace tidl {
@@ -14,13 +15,14 @@ class Workspace {
  public:
   explicit Workspace(const GraphDef& graph);
 
-  void run(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs, ThreadPool* pool,
-           Observer* observer);
+  std::vector<Excursion> run(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs,
+                             ThreadPool* pool, Observer* observer, const RangeWatch* watch);
 
  private:
   void locate_tensors(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs);
-  void run_layer(const Plan& plan, size_t layer);
-  void observe_layer(const Plan& plan, size_t layer, Observer& observer);
+  Run locate_layer(const Plan& plan, size_t layer);
+  void run_layer(const Plan& plan, size_t layer, const Run& run);
+  void observe_layer(const Plan& plan, size_t layer, const Run& run, Observer& observer);
 
   const GraphDef& graph_;
   Buffer arena_;

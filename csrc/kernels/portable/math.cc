@@ -146,6 +146,30 @@ void spread(const float* source, int64_t rows, int64_t width, float* target) {
   }
 }
 
+Extremes extremes(const float* values, int64_t count) {
+  Quad low = splat(kUnbounded.high), high = splat(kUnbounded.low);
+  I32 nans = {};
+  int64_t i = 0;
+  for (; i + kQuadLanes <= count; i += kQuadLanes) {
+    const Quad quad = load_quad(values + i);
+    // Both give their second argument if the first is NaN.
+    low = each([](F32 x, F32 least) { return min(x, least); }, quad, low);
+    high = max(quad, high);
+    for (const F32 part : quad.parts) nans |= part != part;
+  }
+  float lows[kQuadLanes], highs[kQuadLanes];
+  int32_t flags[kLanes];
+  store(lows, low), store(highs, high), store(flags, nans);
+  Extremes all{{kUnbounded.high, kUnbounded.low}, false};
+  const auto add = [&](float least, float greatest, bool is_nan) {
+    all = {{least < all.bounds.low ? least : all.bounds.low, greatest > all.bounds.high ? greatest : all.bounds.high},
+           all.has_nan || is_nan};
+  };
+  for (int lane = 0; lane < kQuadLanes; ++lane) add(lows[lane], highs[lane], flags[lane % kLanes]);
+  for (; i < count; ++i) add(values[i], values[i], values[i] != values[i]);
+  return all;
+}
+
 }  // namespace
 
 extern const MathKernels kMath;
@@ -155,6 +179,7 @@ const MathKernels kMath{kCodecKernels<uint8_t>,
                         kSteps,
                         sizeof kSteps / sizeof *kSteps,
                         repeat,
-                        spread};
+                        spread,
+                        extremes};
 
 }  // namespace tidl::TIDL_FAMILY

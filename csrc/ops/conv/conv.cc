@@ -35,7 +35,13 @@ class Conv final : public Layer {
 
   bool takes_pitched() const override { return true; }
 
-  Job prepare(Operands inputs, Operands outputs) const override {
+  Bounds result_bounds() const override { return function_.bounds(); }
+
+  Job prepare(Operands inputs, Operands outputs) const override { return prepare(inputs, outputs, true); }
+  Job prepare_for_probe(Operands inputs, Operands outputs) const override { return prepare(inputs, outputs, false); }
+
+ private:
+  Job prepare(Operands inputs, Operands outputs, bool may_write_codes) const {
     const Geometry geometry = filter_.geometry(inputs[0].shape);
     const Shape result = filter_.result_shape(inputs[0].shape);
     const Method& method = method_for_tile(by_shape_ ? best_winograd_tile(filter_, *sums_, geometry) : 0);
@@ -45,14 +51,13 @@ class Conv final : public Layer {
     const auto through_function = [&](std::shared_ptr<const Finisher> finisher, ScratchLayout shared) {
       return compute({table_, std::move(finisher)}, shared);
     };
-    Job job = writes_codes(result, inputs, outputs[0])
+    Job job = may_write_codes && writes_codes(result, inputs, outputs[0])
                   ? compute({table_, outputs[0], function_.linear_form()->residual, inputs}, {})
                   : function_.prepare(result, inputs, outputs[0], through_function);
     job.multiply_accumulates = element_count(result) * filter_.weights_per_output();
     return job;
   }
 
- private:
   // Tile 0 is the method without Winograd. Each is packed when a plan first needs it.
   const Method& method_for_tile(int tile) const {
     const std::lock_guard lock(mutex_);

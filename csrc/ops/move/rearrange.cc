@@ -9,6 +9,7 @@ namespace {
 
 class Transpose : public Layer {
  public:
+  bool keeps_values() const override { return true; }
   explicit Transpose(const LayerSource& source)
       : kernels_(source.kernels), order_(source.attributes.integers("order", -1, 0, kMaxRank - 1)) {
     source.require_counts(1, 1, 1);
@@ -61,6 +62,7 @@ class Transpose : public Layer {
 
 class Reshape : public Mover {
  public:
+  bool keeps_values() const override { return true; }
   explicit Reshape(const LayerSource& source) : Mover(source, 1) {
     if (source.attributes.has("zero_copies")) {
       zero_copies_ = source.attributes.integers("zero_copies", -1, -1, kMaxRank - 1);

@@ -54,6 +54,7 @@ class FloatLayer : public Layer {
  public:
   std::vector<Shape> output_shapes(Operands inputs) const final;
   Job prepare(Operands inputs, Operands outputs) const final;
+  Bounds result_bounds() const final { return function_.bounds(); }
   bool takes_pitched() const final { return true; }
 
  protected:
