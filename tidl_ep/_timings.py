@@ -9,14 +9,10 @@ import onnxruntime as ort
 
 from . import _bridge
 
-_REQUEST = {"tidl_ep.timings": "1"}
-
 
 def benchmark_data(session: Any) -> dict[str, int]:
     """Timestamps of the session's latest run, in nanoseconds on the clock of `time.monotonic_ns`."""
-    if any(name.startswith("TIDL") for name in session.get_providers()):
-        session.set_ep_dynamic_options(_REQUEST)
-    start, end, *stamps = _bridge.take_timings() or _times_without_provider(session)
+    start, end, *stamps = map(int, _bridge.ask(session, "timings").get("times") or _times_without_provider(session))
     data = {"ts:run_start": start, "ts:run_end": end}
     for index in range(len(stamps) // 3):
         entered, ready, left = stamps[3 * index : 3 * index + 3]

@@ -7,12 +7,22 @@ from support.lowering import lower_whole
 from support.sessions import signal_to_noise
 
 from tidl_ep._compiler.engine import Executable
-from tidl_ep._compiler.quantize import Settings, quantize
-from tidl_ep._compiler.quantize.statistics import Summary, collect_statistics
+from tidl_ep._compiler.quantize import Quantizer, Settings, Survey
+from tidl_ep._compiler.quantize.statistics import Summary
 
 
-def no_progress(*_):
-    pass
+def survey_of(graph, frames):
+    survey = Survey(graph, max(frames, key=lambda frame: sum(array.size for array in frame)))
+    for frame in frames:
+        survey.add(frame, survey.read(frame))
+    return survey
+
+
+def quantize(graph, frames, settings):
+    """The default allocation, from all frames and unjudged."""
+    quantizer = Quantizer(survey_of(graph, frames), settings)
+    quantizer.write_ranges(quantizer.planner.default)
+    return quantizer.build(quantizer.planner.default)
 
 
 class Job:
@@ -25,7 +35,12 @@ class Job:
         self.frames, self.unseen = arrays[:frames], arrays[frames:]
 
     def statistics(self):
-        return collect_statistics(self.graph, self.frames, no_progress)
+        survey = survey_of(self.graph, self.frames)
+        return {
+            t: survey.statistics[copy]
+            for t, copy in zip(self.graph.tensors(), survey.graph.tensors(), strict=True)
+            if t.dtype == "f"
+        }
 
     def quantize(self, **settings):
         return quantize(self.graph, self.frames, Settings(**settings))
@@ -44,7 +59,7 @@ class Job:
 def summary_of(frames):
     summary = Summary(frames[0].shape[-1])
     for frame in frames:
-        summary.add(np.asarray(frame, np.float32))
+        summary.add(summary.read(np.asarray(frame, np.float32)))
     return summary
 
 

@@ -15,7 +15,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from .. import _engine
-from . import engine, key_values
+from .. import _key_values as key_values
+from . import engine
 from .ir import Graph
 from .model_files import ModelFiles, hash_text
 from .record import Record, onnx_names_of, restore_onnx_names

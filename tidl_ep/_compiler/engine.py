@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _engine
-from .ir import FLOAT, INDEX, RESULT, Graph, Layer, Quantization, Step, Tensor
+from .ir import FLOAT, INDEX, PRESCRIBED_ROUND, RESULT, Graph, Layer, Quantization, Step, Tensor
 
 
 def serialize(graph: Graph, metadata: str = "") -> bytes:
@@ -148,7 +148,7 @@ def _encode_function(function: Step) -> dict[str, Any]:
     numbers = {item: number for number, item in enumerate([RESULT, *operands, *steps])}
     return {
         "operands": len(operands),
-        "steps": " ".join(step.op for step in steps),
+        "steps": " ".join("round" if step.op == PRESCRIBED_ROUND else step.op for step in steps),
         "arguments": [numbers[argument] for step in steps for argument in step.arguments],
     }
 

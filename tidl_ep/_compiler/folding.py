@@ -57,11 +57,13 @@ def model_of_node(
     )
 
 
-def literal_session(model: onnx.ModelProto) -> ort.InferenceSession:
+def literal_session(model: onnx.ModelProto, libraries: Sequence[str] = ()) -> ort.InferenceSession:
     """Runs the model as written. Fused kernels depart from it, above all for QDQ; threads would not survive a fork."""
     settings = ort.SessionOptions()
     settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     settings.intra_op_num_threads, settings.log_severity_level, settings.enable_cpu_mem_arena = 1, 4, False
+    for library in libraries:
+        settings.register_custom_ops_library(library)
     return ort.InferenceSession(model.SerializeToString(), settings, ["CPUExecutionProvider"], enable_fallback=0)
 
 

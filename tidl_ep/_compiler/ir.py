@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,17 @@ class Quantization:
     zero_points: np.ndarray  # int32, as many
 
 
+class Limits(NamedTuple):
+    """Of an input, for the runtime's check of each frame."""
+
+    low: float  # as calibration saw them
+    high: float
+    lowest_tolerated: float
+    highest_tolerated: float
+    least_spread: float
+    takes_nan: bool
+
+
 @dataclass(eq=False)
 class Tensor:
     """A value of the graph. A real-valued one has the dtype FLOAT, and is stored in fixed point if it is quantized."""
@@ -33,6 +44,9 @@ class Tensor:
     exact: bool = False  # a float that must never be quantized, such as a step of shape arithmetic
     pinned: Quantization | None = None  # the format that a QDQ model prescribes; its rounding is part of the model
     trained_range: tuple[float, float] | None = None  # from a Clip of a QAT model; it replaces calibration
+    learned: bool = False  # an input that a network before the subgraph computes
+    compared: bool = False  # an output that a CPU node compares or rounds
+    limits: Limits | None = None
     # The ONNX tensor that this holds, and that tensor's axes in the order in which they lie here.
     onnx_name: str | None = None
     layout: tuple[int, ...] | None = None
@@ -64,11 +78,22 @@ class Step:
 
 
 RESULT = Step("result")  # in a fused function, what the layer itself computed
+PRESCRIBED_ROUND = "prescribed round"  # to the engine it is "round"
 
 
 def step(op: str, *arguments: Step | Tensor | float) -> Step:
     """Make a step, turning plain numbers into constants."""
     return Step(op, tuple(a if isinstance(a, Step | Tensor) else constant(np.float32(a)) for a in arguments))
+
+
+def rounded_to(term: Step | Tensor, form: Quantization | None) -> Step | Tensor:
+    """What storing the term in a format that the model prescribes makes of it."""
+    if form is None:
+        return term
+    shape, limits = (-1,) * (form.scales.size > 1), np.iinfo(form.dtype)
+    scale = constant(form.scales.reshape(shape))
+    low, high = (constant((end - form.zero_points).astype(FLOAT).reshape(shape)) for end in (limits.min, limits.max))
+    return step("mul", step(PRESCRIBED_ROUND, step("clamp", step("div", term, scale), low, high)), scale)
 
 
 def constant(value: np.ndarray | np.generic, name: str = "constant") -> Tensor:
@@ -90,6 +115,7 @@ class Layer:
     onnx_names: list[str] = field(default_factory=list)  # ONNX tensors that fusion has hidden inside it
     # The integer weights and each output channel's scale, where a QDQ model prescribes them.
     pinned_weights: tuple[np.ndarray, np.ndarray] | None = None
+    in_float: bool = False  # a convolution that keeps its float weights, and so reads floats
 
     @property
     def operands(self) -> list[Tensor]:

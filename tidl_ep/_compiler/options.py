@@ -15,8 +15,10 @@ class Options:
     debug_level: int
     trace_folder: str | None
     log_file_name: str | None
+    on_out_of_range: str
 
     tensor_bits: int
+    target_db: float | None
     accuracy_level: int
     activation_clipping: bool
     weight_clipping: bool

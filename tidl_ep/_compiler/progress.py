@@ -8,7 +8,7 @@ from . import quantize
 
 
 @contextmanager
-def progress_bar(title: str, wanted: bool) -> Iterator[quantize.Progress]:
+def progress_bar(wanted: bool) -> Iterator[quantize.Progress]:
     """Shows each stage on a terminal, and nothing elsewhere."""
     console = Console(stderr=True)
     if not wanted or not console.is_terminal:
@@ -16,5 +16,5 @@ def progress_bar(title: str, wanted: bool) -> Iterator[quantize.Progress]:
         return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True) as bar:
-        task = bar.add_task(title, total=None)
-        yield lambda stage, done, total: bar.update(task, description=f"{title}: {stage}", completed=done, total=total)
+        task = bar.add_task("Compiling", total=None)
+        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)

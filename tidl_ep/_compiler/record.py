@@ -4,8 +4,11 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Self
 
-from . import key_values
+from .. import _key_values as key_values
 from .ir import Graph, Tensor
+
+FLOOR_DB = 20.0
+EXACT_DB = 200.0  # stands for no error at all, which JSON could not spell
 
 
 @dataclass(frozen=True)
@@ -23,13 +26,47 @@ class NodePlace:
 
 
 @dataclass(frozen=True)
+class Figure:
+    """How close an output of the model or of a subgraph is to float."""
+
+    output: str
+    part: str | None  # one of the tensors that were concatenated into it, or None for the whole
+    db: float
+    agreement: float | None  # for labels and masks; `db` is then derived from it
+    final: bool  # False for a subgraph's output whose effect on the model's outputs is measured too
+
+    def wanted(self, target_db: float) -> float:
+        return target_db if self.final else min(target_db, FLOOR_DB)
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    target_db: float  # 0 for none
+    held_out: int  # frames that set neither ranges nor rounding
+    time_factor: float  # the modelled time, relative to that of the choice without a target
+    figures: list[Figure]
+    float_score: float | None = None
+    score: float | None = None
+
+    @property
+    def outputs(self) -> list[Figure]:
+        """Whole outputs that differ from float."""
+        return [figure for figure in self.figures if not figure.part and (figure.db < EXACT_DB or figure.agreement)]
+
+    def worst_part(self, whole: Figure) -> Figure | None:
+        parts = (figure for figure in self.figures if figure.part and figure.output == whole.output)
+        return min(parts, key=lambda figure: figure.db, default=None)
+
+
+@dataclass(frozen=True)
 class Record:
     version: str
     onnxruntime_version: str
     options: dict[str, str]  # as given, without those that say where files go
     frames: int
     nodes: list[NodePlace]
-    signal_to_noise: dict[str, float]  # in dB, for each real-valued output of a subgraph that differs from float
+    signal_to_noise: dict[str, float]  # in dB, for each real-valued output that differs from float
+    accuracy: Accuracy | None = None  # artifacts of the first release have none
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"))
@@ -37,6 +74,8 @@ class Record:
     @classmethod
     def from_json(cls, text: str) -> Self:
         fields = json.loads(text)
+        if accuracy := fields.get("accuracy"):
+            fields["accuracy"] = Accuracy(**{**accuracy, "figures": [Figure(**entry) for entry in accuracy["figures"]]})
         return cls(**{**fields, "nodes": [NodePlace(**node) for node in fields["nodes"]]})
 
 
@@ -47,11 +86,14 @@ def data_ids(graph: Graph) -> dict[Tensor, int]:
 
 
 def onnx_names_of(graph: Graph) -> str:
-    """The metadata of a network file: how its tensors and layers, both by data id, relate to the ONNX model."""
+    """The metadata of a network file: how its tensors and layers, both by data id, relate to the ONNX model,
+    and what the runtime may expect of them."""
     ids = data_ids(graph)
     entries: dict[str, object] = {}
     for tensor, number in ids.items():
         entries |= {f"{number}:name": tensor.onnx_name, f"{number}:layout": tensor.layout}
+        entries[f"{number}:limits"] = tensor.limits and [f"{limit:.9g}" for limit in tensor.limits]
+    entries["prescribed"] = [number for tensor, number in ids.items() if tensor.pinned]
     for layer in graph.layers:
         number = ids[layer.outputs[0]]
         entries |= {f"{number}:nodes": layer.nodes, f"{number}:hidden": layer.onnx_names}

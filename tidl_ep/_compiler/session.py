@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,41 +13,63 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
+from .. import _key_values as key_values
 from .._bridge import VERSION, Argument, Log
 from .._engine import Error
-from . import key_values
 from .artifacts import Artifacts, Region, inference_files, note_progress, write_files
-from .calibration import Calibration, Frame
-from .ir import Graph
+from .calibrate.frames import has_content
+from .calibrate.recording import Recording
+from .calibrate.replay import choose_taps
 from .listings import temp_files
 from .model_files import ModelFiles
 from .options import Options
 from .partition import Partition, Refusal, Rules, main_reason, partition
+from .pipeline import compile_recording
 from .progress import progress_bar
-from .quantize import Settings, check_names, quantize
+from .quantize import Settings, check_names
+from .quantize.running import Frame
 from .reader import read_graph
 from .record import NodePlace, Record
-from .source import SourceGraph
+from .source import Group, SourceGraph
+from .target.remarks import summary
+from .target.score import ScoreTarget
 
-_POOR_DB = 10.0
 _LOCATIONS = {"artifacts_folder", "trace_folder", "advanced_options:log_file_name", "tidl_tools_path"}
 _FLOAT_WANTED = Refusal("tensor_bits is 32", "set tensor_bits to 8 or 16")
 
 _sessions: dict[int, "Session"] = {}
-_observer: ContextVar[list[NodePlace] | None] = ContextVar("observer", default=None)
+
+
+@dataclass(frozen=True)
+class Steering:
+    """What the tools tell the compilation sessions that they open, beyond the text of options."""
+
+    places: list[NodePlace] | None = None  # collects the nodes of a session that is opened only to learn their places
+    libraries: Sequence[str] = ()  # of custom operators
+    score: ScoreTarget | None = None
+
+
+_steering: ContextVar[Steering] = ContextVar("steering")
+
+
+@contextmanager
+def steered(steering: Steering) -> Iterator[None]:
+    token = _steering.set(steering)
+    try:
+        yield
+    finally:
+        _steering.reset(token)
 
 
 @contextmanager
 def partitions_observed() -> Iterator[list[NodePlace]]:
-    """Collects the nodes of compilation sessions that are opened only to learn their places."""
     nodes: list[NodePlace] = []
-    token = _observer.set(nodes)
-    try:
+    with steered(Steering(places=nodes)):
         yield nodes
-    finally:
-        _observer.reset(token)
 
 
+# Infinities and empty tensors are ordinary here, whatever the program has asked of NumPy.
+@np.errstate(all="ignore")
 def respond(session: int, verb: str, arguments: list[Any], log: Log) -> Sequence[Argument]:
     try:
         match verb:
@@ -67,7 +89,7 @@ def respond(session: int, verb: str, arguments: list[Any], log: Log) -> Sequence
                 _sessions.pop(session).close(log)
     except MemoryError as error:
         raise Error("compiling ran out of memory; use fewer or smaller calibration frames") from error
-    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError) as error:
+    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
         # Only text passes through ONNX Runtime, and a report needs the place.
         raise Error(f"the compiler has a fault; please report it.\n{traceback.format_exc()}") from error
     return []
@@ -80,30 +102,33 @@ class Session:
         self._recorded_options = {key: value for key, value in given.items() if key not in _LOCATIONS}
         self._settings = Settings.from_options(self._options)
         self._model_files = ModelFiles.read(model) if model else ModelFiles()
-        self._proposal: tuple[onnx.ModelProto, SourceGraph, Partition] | None = None
+        self._proposal: tuple[onnx.ModelProto, SourceGraph, Partition, list[Group]] | None = None
         self._nodes: list[NodePlace] = []
         self._regions: list[Region] = []
-        self._calibrations: list[Calibration] = []
-        self._this_run: dict[int, Frame] = {}
+        self._steering = _steering.get(Steering())
+        self._recording: Recording | None = None
         self._frames = 0
-        self._unwritten: tuple[Record, dict[str, bytes]] | None = None
+        self._unwritten: tuple[Record, list[str], dict[str, bytes]] | None = None
         self._owes_artifacts = False
 
     def partition(self, serialized: bytes) -> list[bytes]:
-        """Each group's boundary. ONNX Runtime may inline functions and ask again."""
+        """The boundary of each group, and then of each tap. ONNX Runtime may inline functions and ask again."""
         model = onnx.load_model_from_string(serialized)
         graph = read_graph(model)
         placement = self._place(graph)
-        self._proposal = model, graph, placement
-        return [
-            key_values.encode({"inputs": [v.name for v in g.inputs], "outputs": [v.name for v in g.outputs]}).encode()
-            for g in placement.groups
-        ]
+        taps = choose_taps(graph, placement.groups)
+        self._proposal = model, graph, placement, taps
+
+        def boundary(group: Group) -> bytes:
+            inputs, outputs = ([value.name for value in side] for side in (group.inputs, group.outputs))
+            return key_values.encode({"inputs": inputs, "outputs": outputs, "tap": int(group in taps)}).encode()
+
+        return list(map(boundary, placement.groups + taps))
 
     def start(self, descriptions: list[bytes], log: Log) -> str:
         """The latest partition stands. Returns the commonest reason why a node stays on the CPU."""
         assert self._proposal is not None
-        (model, graph, placement), self._proposal = self._proposal, None
+        (model, graph, placement, taps), self._proposal = self._proposal, None
         self._nodes = _places(graph, placement)
         self._check_names(graph, log)
         if placement.groups:
@@ -113,29 +138,21 @@ class Session:
             region_hash = next(texts)
             inputs, outputs = ([next(texts).split("\0") for _ in side] for side in (group.inputs, group.outputs))
             self._regions.append(Region(inputs, outputs, region_hash))
-            self._calibrations.append(Calibration(group, model))
-        if (observed := _observer.get()) is not None:
-            observed.extend(self._nodes)
+        self._recording = Recording(model, graph, placement.groups, taps, self._steering.libraries)
+        if self._steering.places is not None:
+            self._steering.places.extend(self._nodes)
         else:
             note_progress(self._folder, 0, self._options.calibration_frames)
             self._owes_artifacts = True
         return main_reason(placement)
 
-    def run(self, subgraph: int, frame: Frame) -> list[np.ndarray]:
-        calibration = self._calibrations[subgraph]
-        results = calibration.float_results(frame)
-        if self._frames < self._options.calibration_frames:
-            calibration.check_frame(frame, results, self._frames + 1)
-            self._this_run[subgraph] = frame
-        return results
+    def run(self, region: int, frame: Frame) -> list[np.ndarray]:
+        assert self._recording is not None
+        return self._recording.run(region, frame, counts=self._frames < self._options.calibration_frames)
 
     def end_run(self, log: Log) -> None:
-        """A run that failed before it had passed every subgraph does not count."""
-        frames, self._this_run = self._this_run, {}
-        wanted = self._options.calibration_frames if self._calibrations else 1
-        if self._owes_artifacts and self._frames < wanted and len(frames) == len(self._calibrations):
-            for index, frame in frames.items():
-                self._calibrations[index].add(frame)
+        wanted = self._options.calibration_frames if self._regions else 1
+        if self._recording and self._owes_artifacts and self._frames < wanted and self._recording.end_run():
             self._frames += 1
             if self._frames < wanted:
                 note_progress(self._folder, self._frames, wanted)
@@ -187,37 +204,26 @@ class Session:
 
     def _finish(self, log: Log) -> None:
         """If this fails, the next run tries again. If only the writing failed, the work is not repeated."""
-        self._unwritten = record, files = self._unwritten or self._build(log)
+        assert self._recording is not None
+        self._unwritten = record, warnings, files = self._unwritten or self._build(self._recording)
         write_files(self._folder, files)
         self._unwritten, self._owes_artifacts = None, False
-        for calibration in self._calibrations:
-            calibration.frames.clear()
+        self._recording.feeds.clear()
         log.note(f"artifacts written to '{self._folder}'")
-        for name, decibels in record.signal_to_noise.items():
-            line = f"'{name}' has a signal-to-noise ratio of {decibels:.1f} dB against float, on calibration frames"
-            if decibels >= _POOR_DB:
-                log.note(line)
-            else:
-                log.warn(f"{line}, which is poor. {_advice(self._options)}")
+        for line in summary(record.accuracy) if record.accuracy else ():
+            log.note(line)
+        for line in warnings:
+            log.warn(line)
 
-    def _build(self, log: Log) -> tuple[Record, dict[str, bytes]]:
-        graphs = [self._quantize(index, log) for index in range(len(self._calibrations))]
-        decibels: dict[str, float] = {}
-        for calibration, graph in zip(self._calibrations, graphs, strict=True):
-            decibels |= calibration.signal_to_noise(graph)
-        record = Record(VERSION, ort.__version__, self._recorded_options, self._frames, self._nodes, decibels)
+    def _build(self, recording: Recording) -> tuple[Record, list[str], dict[str, bytes]]:
+        with progress_bar(self._verbose) as progress:
+            graphs, accuracy, warnings = compile_recording(recording, self._settings, self._steering.score, progress)
+        decibels = {figure.output: figure.db for figure in accuracy.outputs if figure.agreement is None}
+        record = Record(VERSION, ort.__version__, self._recorded_options, self._frames, self._nodes, decibels, accuracy)
         artifacts = Artifacts(record, graphs)
-        samples = [next(iter(calibration.frames), None) for calibration in self._calibrations]
-        return record, inference_files(artifacts, self._regions, self._model_files) | temp_files(artifacts, samples)
-
-    def _quantize(self, index: int, log: Log) -> Graph:
-        calibration = self._calibrations[index]
-        if not calibration.frames:
-            log.warn(f"subgraph {index} got only empty tensors, so it runs in float; calibrate on frames that reach it")
-            return calibration.graph
-        with progress_bar(f"subgraph {index}", self._verbose) as progress:
-            calibration.check_lowering()
-            return quantize(calibration.graph, calibration.frames, self._settings, progress)
+        samples = [next(filter(has_content, map(part.frame_in, recording.feeds)), None) for part in recording.subgraphs]
+        files = inference_files(artifacts, self._regions, self._model_files) | temp_files(artifacts, samples)
+        return record, warnings, files
 
 
 def _places(graph: SourceGraph, placement: Partition) -> list[NodePlace]:
@@ -235,12 +241,3 @@ def _places(graph: SourceGraph, placement: Partition) -> list[NodePlace]:
 
 def _some(names: list[str]) -> str:
     return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-
-
-def _advice(options: Options) -> str:
-    where = "`tidl-ep compare` shows where the loss starts"
-    if options.accuracy_level == 0 or options.quantization_scale_type in (0, 1):
-        return f"Leave accuracy_level and advanced_options:quantization_scale_type unset; {where}"
-    if options.tensor_bits == 8:
-        return f"Raise advanced_options:mixed_precision_factor, or set tensor_bits to 16; {where}"
-    return f"{where}; deny_list:layer_name keeps a node in float"

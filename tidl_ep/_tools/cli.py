@@ -117,6 +117,12 @@ def compile(
         Path | None, Option("-o", "--output", metavar="DIR", help="The artifacts folder.", show_default="MODEL.tidl")
     ] = None,
     bits: Annotated[int | None, Option(metavar="8|16|32", help="The option tensor_bits.", show_default="8")] = None,
+    target_db: Annotated[
+        float | None,
+        Option(
+            metavar="DB", help="Choose the quickest network whose outputs all reach this.", show_default="a floor of 20"
+        ),
+    ] = None,
     option: flags.Options = None,
     frames: Annotated[
         int | None, Option(min=1, metavar="N", help="The most frames to calibrate on.", show_default="20")
@@ -126,11 +132,12 @@ def compile(
     as_json: flags.Json = False,
 ) -> None:
     """Calibrate, quantize and write the artifacts."""
+    flagged = {"tensor_bits": bits, "target_db": target_db}
     result = workflow.compile(
         model,
         _required(data),
         output,
-        options=({} if bits is None else {"tensor_bits": bits}) | flags.pairs("--option", option),
+        options={key: value for key, value in flagged.items() if value is not None} | flags.pairs("--option", option),
         frames=frames,
         images=images,
         runtime=runtime,

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._compiler.record import EXACT_DB
 from .._importers.frames import Data, Frame, spread
 from .._importers.images import Preprocessing
 from .advice import Remedy, try_remedies
-from .noise import EXACT_DB, Noise
+from .noise import Noise
 from .placement import Placement
 from .probe import LayerError, Probe, float_session, wanted_names
 from .sessions import FilePath, Runtime, offloaded_session, open_artifacts, plain_errors, with_progress

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._compiler.ir import Tensor
+from .._compiler.record import EXACT_DB
 
-EXACT_DB = 200.0  # stands for no error at all, which JSON could not spell
 BINS = 32
 
 _HISTOGRAM_SAMPLES = 20_000

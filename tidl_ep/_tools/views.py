@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from .._compiler.record import NodePlace
+from .._compiler.record import EXACT_DB, Figure, NodePlace
 from .benchmark import Benchmark
 from .comparison import Comparison
 from .importing import Import
 from .inspection import Inspection, LayerFacts
-from .noise import EXACT_DB, Histogram
+from .noise import Histogram
 from .placement import Placement
 from .postprocess import Classes
 from .workflow import Compilation
@@ -58,15 +58,27 @@ def of_placement(placement: Placement) -> View:
 
 
 def of_compilation(result: Compilation) -> View:
-    rows = [[name, _db(db)] for name, db in result.signal_to_noise.items()]
+    accuracy = result.accuracy
+    assert accuracy is not None
+
+    def amount(figure: Figure | None) -> str:
+        return "" if figure is None else _db(figure.db) if figure.agreement is None else f"{figure.agreement:.2%}"
+
+    parts = [accuracy.worst_part(figure) for figure in accuracy.outputs]
+    frames = f"with {_counted(accuracy.held_out, 'frame')} held out" if accuracy.held_out else "on calibration frames"
     noise = Table(
-        "Against float, on calibration frames; `tidl-ep compare` measures others",
-        ["Output of a subgraph"],
-        ["dB"],
-        rows,
+        f"Against float, {frames}; `tidl-ep compare` measures others",
+        ["Output"],
+        ["dB or agreement", "Worst part"],
+        [[figure.output, amount(figure), amount(part)] for figure, part in zip(accuracy.outputs, parts, strict=True)],
     )
-    written = f"Calibrated on {_counted(result.frames, 'frame')}, and wrote {result.artifacts}."
-    return View([_cpu_table(result.placement), noise], [_placement_sentence(result.placement), written])
+    sentences = [_placement_sentence(result.placement)]
+    if accuracy.target_db and accuracy.figures:
+        met = all(figure.db >= figure.wanted(accuracy.target_db) for figure in accuracy.figures)
+        cost = f"{accuracy.time_factor:.2f} times the modelled time of the default choice"
+        sentences.append(f"The target of {accuracy.target_db:g} dB is {'met' if met else 'missed'}, at {cost}.")
+    sentences.append(f"Calibrated on {_counted(result.frames, 'frame')}, and wrote {result.artifacts}.")
+    return View([_cpu_table(result.placement), noise], [*sentences])
 
 
 def of_comparison(result: Comparison) -> View:

@@ -20,7 +20,7 @@ def quantize(builder: Builder, node: Node) -> None:
     x, codes = node.input(), node.output()
     require_float(x)
     scale, zero, layout = _parameters(builder, node, x, codes)
-    if x.exact and (codes.is_output or not all(_undoes(reader, node) for reader in codes.consumers)):
+    if x.exact and (codes.is_output or not all(undoes(reader, node) for reader in codes.consumers)):
         require_exact(builder, x)
     # These layers are dead unless something other than a DequantizeLinear reads the integers.
     limits = np.iinfo(str(codes.dtype))
@@ -37,7 +37,7 @@ def dequantize(builder: Builder, node: Node) -> None:
     codes, origin = node.input(), node.input().producer
     require_float(node.output())
     # Codes of a foreign type never cross a boundary, so their QuantizeLinear is in this subgraph.
-    if origin and _undoes(node, origin) and (builder.holds(origin.input()) or codes.dtype not in ELEMENT_TYPES):
+    if origin and undoes(node, origin) and (builder.holds(origin.input()) or codes.dtype not in ELEMENT_TYPES):
         scale, zero, layout = _parameters(builder, node, origin.input(), codes)
         real = builder.read(origin.input(), layout)
         result = builder.layer("elementwise", [real], real.shape)
@@ -49,6 +49,13 @@ def dequantize(builder: Builder, node: Node) -> None:
     dtype, offset = _STORAGE[str(codes.dtype)]
     result.pinned = Quantization(np.dtype(dtype), scale.ravel(), zero.astype(np.int32).ravel() + offset)
     builder.write(node.output(), result, layout)
+
+
+def prescribed_range(node: Node, rank: int) -> list[np.ndarray]:
+    """The least and the greatest result of a DequantizeLinear, shaped to broadcast with it."""
+    limits, scale = np.iinfo(str(node.input().dtype)), node.input(1).require_constant("scale")
+    shape = (-1,) + (1,) * (rank - 1 - node.attributes.get("axis", 1) % rank) if scale.size > 1 else ()
+    return [np.reshape((end - _zero_point(node)) * scale, shape).astype(FLOAT) for end in (limits.min, limits.max)]
 
 
 def _readable(builder: Builder, codes: Tensor) -> Tensor:
@@ -75,7 +82,7 @@ def _zero_point(node: Node) -> np.ndarray:
     return given.require_constant("zero point").astype(FLOAT) if given else np.zeros((), FLOAT)
 
 
-def _undoes(second: Node, first: Node) -> bool:
+def undoes(second: Node, first: Node) -> bool:
     pair = first.known_type, second.known_type
     if pair != ("QuantizeLinear", "DequantizeLinear") or first.input().dtype != FLOAT:
         return False

@@ -6,9 +6,7 @@ without its activation, and its result would be rounded to 8 bits before it.
 
 from dataclasses import replace
 
-import numpy as np
-
-from ..ir import FLOAT, RESULT, Layer, Quantization, Step, Tensor, constant, step
+from ..ir import FLOAT, RESULT, Layer, Step, Tensor, rounded_to
 from .affine import Term
 from .algebra import shorten
 from .editor import Editor, copy_of, substitute, variables
@@ -69,7 +67,7 @@ def _absorb(editor: Editor, layer: Layer, kinds: frozenset[str], one_tensor: boo
         involved = {*operands, *(variables(producer) if producer.kind == "elementwise" else [RESULT])} - {tensor}
         if one_tensor and len(involved) > 1:
             continue
-        inner, outer = _rounded(function_of(producer), tensor.pinned), function_of(layer)
+        inner, outer = rounded_to(function_of(producer), tensor.pinned), function_of(layer)
         function = substitute(outer, {tensor: inner}) if isinstance(outer, Step) else inner
         if isinstance(function, Tensor):
             return [copy_of(function, layer)]
@@ -85,16 +83,6 @@ def _is_broadcast(operand: Tensor, result: Tensor) -> bool:
     if len(operand.shape) != len(result.shape):
         return True
     return any(ours == 1 != theirs for ours, theirs in zip(operand.shape, result.shape, strict=True))
-
-
-def _rounded(term: Term, pinned: Quantization | None) -> Term:
-    """A QDQ model's rounding and saturation are part of its meaning, even where the tensor is never stored."""
-    if pinned is None:
-        return term
-    shape, limits = (-1,) * (pinned.scales.size > 1), np.iinfo(pinned.dtype)
-    scale = constant(pinned.scales.reshape(shape))
-    low, high = (constant((end - pinned.zero_points).astype(FLOAT).reshape(shape)) for end in (limits.min, limits.max))
-    return step("mul", step("round", step("clamp", step("div", term, scale), low, high)), scale)
 
 
 def _size(function: Step) -> int:

@@ -17,7 +17,7 @@ def trace_routes(graph: Graph, frame: Frame) -> Routes:
     routes: Routes = {}
     values, expired = feed(graph, frame), expiring(graph)
     for layer in graph.layers:
-        runner = LayerRunner(layer)
+        runner = LayerRunner(layer, as_prescribed=False)
         if moves_data(layer) and reals(layer.outputs):
             routes |= _trace(runner, values)
         values |= runner(values)

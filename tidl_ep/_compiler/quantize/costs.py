@@ -13,6 +13,7 @@ WIDE_RATE = 22
 CARRYING_RATE = 18  # for sums that may pass 32 bits
 DEPTHWISE_RATE = 10
 FLOAT_RATE = 10
+FLOAT_DEPTHWISE_RATE = 3
 WINOGRAD_RATE = 24  # of its own, fewer, products
 
 WINOGRAD_TRANSFORM = 10  # cycles for one channel of one tile
@@ -40,16 +41,22 @@ def conv_cycles(layer: Layer, scheme: Scheme, wide_input: bool, statistics: Stat
     return finishing + products / rate + weights.size * scheme.dtype.itemsize / WEIGHT_BYTES_PER_CYCLE
 
 
-def light_cycles(layer: Layer, statistics: Statistics) -> float:
-    """For any layer but a convolution."""
+def _light_cycles(layer: Layer, statistics: Statistics) -> float:
     return ELEMENT_CYCLES * max((statistics[t].size for t in reals(variables(layer) + layer.outputs)), default=0)
 
 
-def float_cycles(layer: Layer, statistics: Statistics) -> float:
-    """For a layer that calibration runs alone, in float."""
+def other_cycles(layer: Layer, statistics: Statistics) -> float:
+    """For any layer that computes in float."""
     results = statistics[layer.outputs[0]].size if layer.kind == "conv" else 0
     products = results and results * layer.attributes["weights"][0].size
-    return products / FLOAT_RATE + 10 * light_cycles(layer, statistics) + 1e5
+    streaming = results and layer.attributes["weights"].nbytes / WEIGHT_BYTES_PER_CYCLE
+    rate = FLOAT_DEPTHWISE_RATE if results and is_depthwise(layer) else FLOAT_RATE
+    return products / rate + streaming + _light_cycles(layer, statistics) + results * _function_cycles(layer)
+
+
+def probing_cycles(layer: Layer, statistics: Statistics) -> float:
+    """For a layer that calibration runs alone."""
+    return other_cycles(layer, statistics) + 9 * _light_cycles(layer, statistics) + 1e5
 
 
 def _function_cycles(layer: Layer) -> float:

@@ -39,14 +39,16 @@ def moved_inputs(layer: Layer) -> list[Tensor]:
     return reals(layer.inputs[:-1] if fill is not None and not fill.any() else layer.inputs)
 
 
-def rewire(layer: Layer, substitutes: Mapping[Tensor, Tensor]) -> None:
-    """Make the layer read the substitutes."""
+def rewire(layer: Layer, substitutes: Mapping[Tensor, Tensor], skipped: str = "") -> None:
+    """Make the layer read the substitutes, and leave out the steps of that name."""
     layer.inputs = [substitutes.get(tensor, tensor) for tensor in layer.inputs]
     steps: dict[Step | Tensor, Step] = {}
     for item in layer.function.walk() if layer.function else ():
         if isinstance(item, Step):
             arguments = tuple(steps[a] if isinstance(a, Step) else substitutes.get(a, a) for a in item.arguments)
-            steps[item] = Step(item.op, arguments) if arguments else item
+            first = arguments[0] if arguments else item
+            passes_on = not arguments or item.op == skipped
+            steps[item] = first if passes_on and isinstance(first, Step) else Step(item.op, arguments)
     layer.function = steps[layer.function] if layer.function else None
 
 
@@ -60,6 +62,26 @@ def copy_graph(graph: Graph) -> Graph:
     for layer in layers:
         rewire(layer, twins)
     return Graph([twins[tensor] for tensor in graph.inputs], [twins[tensor] for tensor in graph.outputs], layers)
+
+
+def drop_idle_conversions(graph: Graph) -> None:
+    """Those from float to float, which are left where a convolution's input has become float after all."""
+    sources: dict[Tensor, Tensor] = {}
+    layers = []
+    for layer in graph.layers:
+        rewire(layer, sources)
+        ends = layer.inputs + layer.outputs
+        is_copy = layer.kind == "elementwise" and not layer.function and layer.outputs[0] not in graph.outputs
+        if is_copy and not layer.nodes and all(t.dtype == FLOAT and not t.quantization for t in ends):
+            sources[layer.outputs[0]] = layer.inputs[0]
+        else:
+            layers.append(layer)
+    graph.layers = layers
+
+
+def keep_in_float(layer: Layer) -> None:
+    """A prescribed format still wins: there the model itself has rounded."""
+    layer.in_float = layer.kind == "conv" and not (layer.inputs[0].pinned and layer.pinned_weights)
 
 
 def twin_of(tensor: Tensor, role: str) -> Tensor:

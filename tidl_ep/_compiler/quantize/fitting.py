@@ -6,16 +6,20 @@ restores it.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..ir import FLOAT, Graph, Layer, Quantization, Tensor
-from .editing import copy_graph
+from .editing import copy_graph, drop_idle_conversions
 from .formats import codes_of
-from .running import Frame, LayerRunner, Values, expiring, feed, spread
+from .plan import Plan
+from .running import LayerRunner, Values, expiring, feed, spread
 from .schemes import Scheme
 from .settings import Progress, Settings
 from .statistics import Statistics
+from .survey import Survey
 from .weights import Samples, adopt_pinned_weights, compensates, fit_weights, keeps_pinned_weights
 from .windows import Windows
 
@@ -27,34 +31,47 @@ MOST_WINDOWS = 6144
 MOST_VALUES = 2**24  # in all windows of a layer
 
 
-def fit_graph(
-    graph: Graph,
-    frames: list[Frame],
-    formats: Mapping[Tensor, Quantization],
-    schemes: Mapping[Layer, Scheme],
-    statistics: Statistics,
-    settings: Settings,
-    progress: Progress,
-) -> Graph:
-    result = copy_graph(graph)
-    for tensor, copy in zip(graph.tensors(), result.tensors(), strict=True):
-        copy.quantization = formats.get(tensor)
-    fitted = {layer for layer in schemes if not keeps_pinned_weights(layer, formats[layer.inputs[0]])}
-    unfitted = len(fitted) if settings.compensate_rounding or settings.correct_bias else 0
-    frames = spread(frames, int(np.clip(MEMORY_BUDGET / _live_bytes(graph, statistics), 1, MOST_FRAMES)))
-    floats, expired = [feed(graph, frame) for frame in frames], expiring(graph)
-    for index, (layer, twin) in enumerate(zip(graph.layers, result.layers, strict=True)):
-        progress("Fitting weights", index, len(graph.layers))
-        if layer in fitted:
-            form, with_windows = formats[layer.inputs[0]], compensates(schemes[layer], settings)
-            samples = _sample(layer, form, floats, with_windows) if unfitted > 0 else None
-            fit_weights(twin, form, schemes[layer], samples, settings)
-            unfitted -= 1
-        elif layer in schemes:
-            adopt_pinned_weights(twin, formats[layer.inputs[0]])
-        if unfitted > 0:
-            _advance(layer, floats, expired[layer])
-    return result
+class Fitter:
+    """Layers are fitted independently, so each is kept for any later plan that asks the same of it."""
+
+    def __init__(self, survey: Survey, settings: Settings, progress: Progress) -> None:
+        self._graph, self._settings, self._progress = survey.graph, settings, progress
+        most = int(np.clip(MEMORY_BUDGET / _live_bytes(survey.graph, survey.statistics), 1, MOST_FRAMES))
+        scenes = spread(survey.scenes, most // 4)
+        self._frames = spread(survey.frames, most - len(scenes)) + scenes
+        self._fitted: dict[tuple[Layer, np.dtype, Scheme], dict[str, Any]] = {}
+
+    def fit(self, plan: Plan) -> Graph:
+        graph, formats = self._graph, plan.formats
+        keys = {layer: (layer, formats[layer.inputs[0]].dtype, scheme) for layer, scheme in plan.schemes.items()}
+        self._fit_layers({layer: key for layer, key in keys.items() if key not in self._fitted}, plan)
+        result = copy_graph(graph)
+        for tensor, copy in zip(graph.tensors(), result.tensors(), strict=True):
+            copy.quantization = formats.get(tensor)
+        for layer, twin in zip(graph.layers, result.layers, strict=True):
+            twin.attributes |= self._fitted[keys[layer]] if layer in keys else {}
+        drop_idle_conversions(result)
+        return result
+
+    def _fit_layers(self, keys: Mapping[Layer, tuple[Layer, np.dtype, Scheme]], plan: Plan) -> None:
+        graph, settings = self._graph, self._settings
+        fitted = {layer for layer in keys if not keeps_pinned_weights(layer, plan.formats[layer.inputs[0]])}
+        unsampled = len(fitted) if settings.compensate_rounding or settings.correct_bias else 0
+        floats, expired = [feed(graph, frame) for frame in self._frames], expiring(graph)
+        for index, layer in enumerate(graph.layers):
+            self._progress("Fitting weights", index, len(graph.layers))
+            if layer in keys:
+                form, scheme = plan.formats[layer.inputs[0]], plan.schemes[layer]
+                twin = replace(layer, attributes=dict(layer.attributes))
+                if layer in fitted:
+                    samples = _sample(layer, form, floats, compensates(scheme, settings)) if unsampled > 0 else None
+                    fit_weights(twin, form, scheme, samples, settings)
+                    unsampled -= 1
+                else:
+                    adopt_pinned_weights(twin, form)
+                self._fitted[keys[layer]] = twin.attributes
+            if unsampled > 0:
+                _advance(layer, floats, expired[layer])
 
 
 def _live_bytes(graph: Graph, statistics: Statistics) -> int:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from .formats import Range
-from .precision import NEGLIGIBLE_NOISE
 from .ranges import Bounds
 from .sensitivity import Sensitivity
 from .ties import Group
@@ -16,7 +15,7 @@ MOST_STRETCH = 2.0
 
 def stretches(sensitivities: Mapping[Group, Sensitivity], total_noise: float) -> dict[Group, float]:
     """By how much each group's ranges may grow. Values that lie on their grid, such as pixels, are left on it."""
-    allowance = SHARE * (total_noise + NEGLIGIBLE_NOISE) / max(len(sensitivities), 1)
+    allowance = SHARE * total_noise / max(len(sensitivities), 1)
     return {
         group: min(float(np.sqrt(1 + allowance / noise)), MOST_STRETCH)
         for group, (noise, inexact) in sensitivities.items()

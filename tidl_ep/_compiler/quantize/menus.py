@@ -46,7 +46,7 @@ def allowed_schemes(
     if wide_input:
         streamed = is_tiny(statistics[layer.inputs[0]]) and layer.attributes["weights"].size >= MANY_WEIGHTS
         if streamed or settings.weight_bits:
-            return [BYTES]
+            return [BYTES] if settings.weight_bits else [BYTES, wide]
         short = layer.attributes["weights"][0].size <= LONGEST_SUMMABLE
         return [wide, SUMMABLE_DENSE] if short and settings.compensate_rounding else [wide]
     if not settings.compensate_rounding or layer.pinned_weights:
@@ -61,31 +61,36 @@ def noiseless_options(layer: Layer, schemes: list[Scheme], wide_input: bool, sta
 def riskless(options: list[Option], layer: Layer) -> list[Option]:
     """Those that are fine enough to take without knowing their noise."""
     short = layer.attributes["weights"][0].size <= SAFELY_SUMMABLE
-    return [option for option in options if option.scheme.depth <= 1 and (short or option.scheme != SUMMABLE_DENSE)]
+    return [o for o in options if o.scheme and o.scheme.depth <= 1 and (short or o.scheme != SUMMABLE_DENSE)]
 
 
-def with_weight_noise(
-    options: list[Option],
-    layer: Layer,
-    form: Quantization,
-    input_noise: float,
-    filters: np.ndarray,
-    statistics: Statistics,
-) -> list[Option]:
-    """Estimate each option's noise from the measured noise of the input's rounding, which takes the same way out."""
-    summary, groups = statistics[layer.inputs[0]], layer.attributes["groups"]
-    sample = slice(None, None, -(-len(filters) // SAMPLED_FILTERS))
-    weights = folded_weights(layer, form)[sample]
-    # Grouped layers are taken as if each filter read the mean group.
-    active, variance = (
-        np.resize(values, groups * weights.shape[3]).reshape(groups, -1).mean(axis=0)
-        for values in (summary.active, summary.variance / form.scales.astype(np.float64) ** 2)
-    )
-    # Training can leave filters too small for any scale. They round to zero, which is no error worth a price.
-    felt = np.where(np.abs(weights).max(axis=(1, 2, 3)) > SMALLEST_FELT_WEIGHT, filters[sample], 0)
-    from_input = felt @ np.einsum("ohwc,ohwc,c->o", weights, weights, active, dtype=np.float64) / 12
-    if not from_input:
-        return [option._replace(noise=float(option.scheme.depth)) for option in options]
-    exposure = COMPENSATED_SHARE * input_noise / from_input * variance.mean() * weights[0].size
-    weights = weights.reshape(-1, *tap_shape(layer)[1:])
-    return [o._replace(noise=exposure * felt @ choose_steps(weights, o.scheme, True)[1]) for o in options]
+class WeightNoise:
+    """Estimates a scheme's noise from the measured noise of the input's rounding, which takes the same way out."""
+
+    def __init__(
+        self, layer: Layer, form: Quantization, input_noise: float, filters: np.ndarray, statistics: Statistics
+    ) -> None:
+        summary, groups = statistics[layer.inputs[0]], layer.attributes["groups"]
+        sample = slice(None, None, -(-len(filters) // SAMPLED_FILTERS))
+        weights = folded_weights(layer, form)[sample]
+        # Grouped layers are taken as if each filter read the mean group.
+        active, variance = (
+            np.resize(values, groups * weights.shape[3]).reshape(groups, -1).mean(axis=0)
+            for values in (summary.active, summary.variance / form.scales.astype(np.float64) ** 2)
+        )
+        # Training can leave filters too small for any scale. They round to zero, which is no error worth a price.
+        felt = np.where(np.abs(weights).max(axis=(1, 2, 3)) > SMALLEST_FELT_WEIGHT, filters[sample], 0)
+        from_input = felt @ np.einsum("ohwc,ohwc,c->o", weights, weights, active, dtype=np.float64) / 12
+        self._exposure = None
+        if from_input:
+            self._exposure = COMPENSATED_SHARE * input_noise / from_input * variance.mean() * weights[0].size * felt
+        self._weights = weights.reshape(-1, *tap_shape(layer)[1:])
+        self._known: dict[Scheme, float] = {}
+
+    def priced(self, option: Option) -> Option:
+        assert option.scheme is not None
+        if self._exposure is None:  # the input never stirred, so nothing speaks for coarse weights
+            return option._replace(noise=float(option.scheme.depth))
+        if option.scheme not in self._known:
+            self._known[option.scheme] = self._exposure @ choose_steps(self._weights, option.scheme, True)[1]
+        return option._replace(noise=self._known[option.scheme])

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from ..._engine import Error
 from ..ir import Graph, Layer
 from .settings import Settings
 
@@ -16,7 +17,7 @@ def check_names(settings: Settings, known: Iterable[str]) -> None:
             if name not in names:
                 near = ", ".join(map(repr, get_close_matches(name, sorted(names), cutoff=0.5)))
                 remedy = f"Did you mean {near}?" if near else "The layer_info.txt of an earlier compilation lists them."
-                raise ValueError(f"advanced_options:{option}: the model has no tensor or node {name!r}. {remedy}")
+                raise Error(f"advanced_options:{option}: the model has no tensor or node {name!r}. {remedy}")
 
 
 def named_layers(graph: Graph, listed: Iterable[str]) -> list[Layer]:

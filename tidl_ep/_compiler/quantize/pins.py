@@ -6,22 +6,15 @@ from ..ir import Graph, Layer, Quantization, Tensor
 from .channels import Routes
 from .editing import conversion, moved_inputs, moves_data, reals, rewire, trait, twin_of
 from .formats import compact_format, same_format
-from .statistics import Statistics
 
 
-def settle_pins(graph: Graph, routes: Routes, statistics: Statistics) -> None:
+def settle_pins(graph: Graph, routes: Routes) -> None:
     """Afterwards every pinned tensor is inside the graph, and its producer can write its format."""
-
-    def stand_in(tensor: Tensor, role: str) -> Tensor:
-        twin = twin_of(tensor, role)
-        statistics[twin] = statistics[tensor]
-        return twin
-
     layers: list[Layer] = []
     entered: dict[Tensor, Tensor] = {}
     for tensor in graph.inputs:
         if tensor.pinned:
-            entered[tensor] = stand_in(tensor, "pinned")
+            entered[tensor] = twin_of(tensor, "pinned")
             entered[tensor].pinned, tensor.pinned = tensor.pinned, None
             layers.append(conversion(tensor, entered[tensor]))
     for (source, target), pairs in list(routes.items()):
@@ -37,12 +30,12 @@ def settle_pins(graph: Graph, routes: Routes, statistics: Statistics) -> None:
                 continue
             writable = trait(layer) in ("any", "copies_or_converts") or (passed and same_format(passed, tensor.pinned))
             if not writable:
-                plain = stand_in(tensor, "unpinned")
+                plain = twin_of(tensor, "unpinned")
                 plain.pinned = passed
                 layer.outputs[layer.outputs.index(tensor)] = plain
                 layers.append(conversion(plain, tensor))
             if tensor in graph.outputs:
-                rounded = stand_in(tensor, "pinned")
+                rounded = twin_of(tensor, "pinned")
                 rounded.pinned, tensor.pinned = tensor.pinned, None
                 writer = layer if writable else layers[-1]
                 writer.outputs[writer.outputs.index(tensor)] = rounded

@@ -1,93 +1,110 @@
-"""Trades noise against time: which groups are widened, and how each convolution holds its weights.
+"""Trades noise against time: how wide each group of tensors is, and how each convolution holds its weights.
 
-Every choice minimises noise + price * cycles, with one price for the whole graph. Of the plans that different prices
-give, the best within the time limit is taken, by a fixed exchange rate between decibels and run time.
+Every choice minimises noise + price * cycles, with one price for the whole graph. Falling prices give a ladder of
+allocations, from the fastest to one that is all in float.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from ..ir import Layer
 from .schemes import Scheme
-from .ties import Group
 
 EXCHANGE_RATE = 3.0  # 1 % more time must remove this many per cent of the noise: about 1 dB for 8 %
 NEGLIGIBLE_NOISE = 10 ** (-34 / 10)  # a network that is already this accurate spends less
 DEFAULT_TIME_FACTOR = 1.1
 SHALLOW_ALLOWANCE = 1.1  # on top of that, for depths short of the fastest
-PRICES = np.logspace(6, -10, 161)  # noise for the whole run time
+PRICES = np.logspace(6, -14, 201)  # noise for the whole run time
+
+
+class Width(IntEnum):
+    NARROW, WIDE, FLOAT = range(3)
 
 
 class Option(NamedTuple):
-    scheme: Scheme
+    scheme: Scheme | None  # None leaves the weights in float
     cycles: float
     noise: float
 
 
-@dataclass
-class Menu:
-    """A convolution's options on an 8-bit input, and on a 16-bit one."""
+class Offer(NamedTuple):
+    """A group at one width: what holding it so costs, and the options of each convolution that reads it."""
 
-    narrow: list[Option]
-    wide: list[Option]
-
-
-@dataclass
-class Candidate:
-    """A group that is held in 8 bits unless it is promoted."""
-
+    cycles: float
     noise: float
-    cycles: float  # that widening it adds, apart from its convolutions' products
-    convs: list[Layer] = field(default_factory=list)
-    promotable: bool = True
+    convs: Mapping[Layer, Sequence[Option]]
 
 
-class Allocation(NamedTuple):
-    promoted: set[Group]
-    options: dict[Layer, Option]
+Offers = Mapping[Width, Offer]  # of one group
+
+
+class Pick(NamedTuple):
+    width: Width
+    schemes: dict[Layer, Scheme | None]
     cycles: float
     noise: float
 
 
-def allocate(
-    menus: Mapping[Layer, Menu], candidates: Mapping[Group, Candidate], other_cycles: float, time_factor: float | None
-) -> Allocation:
-    """A stated time factor is spent even where it buys little."""
+@dataclass(frozen=True)
+class Allocation:
+    picks: list[Pick]  # for each group
+    other_cycles: float
+
+    @property
+    def cycles(self) -> float:
+        return self.other_cycles + sum(pick.cycles for pick in self.picks)
+
+    @property
+    def noise(self) -> float:
+        return sum(pick.noise for pick in self.picks)
+
+
+def within_budget(groups: Sequence[Offers], other_cycles: float, time_factor: float | None) -> Allocation:
+    """The best by a fixed exchange rate between decibels and time. A stated factor is spent even if it buys little."""
     factor, rate = (time_factor, 0.0) if time_factor else (DEFAULT_TIME_FACTOR, EXCHANGE_RATE)
-    fastest = 1 + other_cycles + sum(min(option.cycles for option in menu.narrow) for menu in menus.values())
-    plans = (_at_price(menus, candidates, 1 + other_cycles, factor, price / fastest) for price in PRICES)
+    least = fastest(groups, other_cycles).cycles
 
     def badness(plan: Allocation) -> tuple[float, float]:
-        overrun = max(plan.cycles - fastest * factor * SHALLOW_ALLOWANCE, 0)
+        overrun = max(plan.cycles - least * factor * SHALLOW_ALLOWANCE, 0)
         return overrun, np.log(plan.noise + NEGLIGIBLE_NOISE) + rate * np.log(plan.cycles)
 
-    return min(plans, key=badness)
+    return min((at_price(groups, other_cycles, price / least, factor) for price in PRICES), key=badness)
 
 
-def _at_price(
-    menus: Mapping[Layer, Menu], candidates: Mapping[Group, Candidate], other_cycles: float, factor: float, price: float
-) -> Allocation:
-    options = {layer: _best(menu.narrow, price) for layer, menu in menus.items()}
-    cycles = other_cycles + sum(option.cycles for option in options.values())
-    noise = sum([option.noise for option in options.values()] + [group.noise for group in candidates.values()])
-    offers = []
-    for group, candidate in candidates.items():
-        wide = {layer: _best(menus[layer].wide, price) for layer in candidate.convs}
-        gain = candidate.noise + sum(options[layer].noise - wide[layer].noise for layer in wide)
-        cost = max(candidate.cycles + sum(wide[layer].cycles - options[layer].cycles for layer in wide), 1)
-        if candidate.promotable and gain > price * cost:
-            offers.append((gain, cost, group, wide))
-    promoted, limit = set(), factor * cycles
-    for gain, cost, group, wide in sorted(offers, key=lambda offer: -offer[0] / offer[1]):
-        if cycles + cost <= limit:
-            promoted.add(group)
-            options |= wide
-            cycles, noise = cycles + cost, noise - gain
-    return Allocation(promoted, options, cycles, max(noise, 0.0))
+def fastest(groups: Sequence[Offers], other_cycles: float) -> Allocation:
+    return Allocation([_pick(offers, min(offers), 1e30) for offers in groups], other_cycles)
 
 
-def _best(options: list[Option], price: float) -> Option:
-    return min(options, key=lambda option: option.noise + price * option.cycles)
+def finest(groups: Sequence[Offers], other_cycles: float) -> Allocation:
+    return Allocation([_pick(offers, max(offers), 1e-40) for offers in groups], other_cycles)
+
+
+def at_price(groups: Sequence[Offers], other_cycles: float, price: float, factor: float = np.inf) -> Allocation:
+    """Widening may take the time up to `factor` times what it is without, and the best bargains come first."""
+    picks = [_pick(offers, min(offers), price) for offers in groups]
+    bargains = []
+    for index, (offers, plain) in enumerate(zip(groups, picks, strict=True)):
+        for wider in (_pick(offers, width, price) for width in offers if width > plain.width):
+            gain, cost = plain.noise - wider.noise, max(wider.cycles - plain.cycles, 1)
+            if gain > price * cost:
+                bargains.append((gain / cost, index, wider))
+    cycles = Allocation(picks, other_cycles).cycles
+    limit = factor * cycles
+    for _, index, wider in sorted(bargains, key=lambda bargain: -bargain[0]):
+        cost = wider.cycles - picks[index].cycles
+        if cycles + cost <= limit and picks[index].noise - wider.noise > price * cost:
+            picks[index], cycles = wider, cycles + cost
+    return Allocation(picks, other_cycles)
+
+
+def _pick(offers: Offers, width: Width, price: float) -> Pick:
+    cycles, noise, convs = offers[width]
+    best = {layer: min(options, key=lambda o: o.noise + price * o.cycles) for layer, options in convs.items()}
+    schemes = {layer: option.scheme for layer, option in best.items()}
+    return Pick(
+        width, schemes, cycles + sum(o.cycles for o in best.values()), noise + sum(o.noise for o in best.values())
+    )

@@ -52,9 +52,9 @@ class RangeFile:
 
     def __init__(self, path: Path) -> None:
         self._path, self._network = path, _network_class()()
-        self._reading = path.exists()
+        self.is_read = path.exists()
         self._layers: dict[str, Any] = {}
-        if not self._reading:
+        if not self.is_read:
             if not path.parent.is_dir():
                 raise self._error("its folder does not exist", "Create the folder.")
             return
@@ -67,7 +67,7 @@ class RangeFile:
     def read(self, tensors: list[Tensor]) -> dict[Tensor, Stored]:
         """The ranges that the file sets. Tensors that it leaves out or unset are calibrated."""
         layers = {tensor: self._layers.get(tensor.name) for tensor in tensors}
-        if self._reading and tensors and not any(layers.values()):
+        if self.is_read and tensors and not any(layers.values()):
             raise self._error(f"it names no tensor of this subgraph, such as {tensors[0].name!r}")
         return {
             tensor: Stored(self._range(layer.outputs[0], tensor), layer.bit_depth == 16)
@@ -76,7 +76,7 @@ class RangeFile:
         }
 
     def write(self, graph: Graph, formats: Mapping[Tensor, Quantization], symmetric: bool) -> None:
-        if self._reading:
+        if self.is_read:
             return
         network, producers = self._network, graph.producers()
         for tensor, form in formats.items():
@@ -108,8 +108,8 @@ class RangeFile:
                 return Range(np.minimum(span.low, 0), np.maximum(span.high, 0))
         return Range(np.array([min(values.min, 0.0)]), np.array([max(values.max, 0.0)]))
 
-    def _error(self, fault: str, remedy: str = "Correct the file, or delete it to have it written anew.") -> ValueError:
-        return ValueError(f"advanced_options:quant_params_proto_path: '{self._path}': {fault}. {remedy}")
+    def _error(self, fault: str, remedy: str = "Correct the file, or delete it to have it written anew.") -> Error:
+        return Error(f"advanced_options:quant_params_proto_path: '{self._path}': {fault}. {remedy}")
 
 
 def _is_set(values: Any) -> bool:

@@ -82,7 +82,7 @@ def search_range(summary: Summary, importance: np.ndarray, bounds: Bounds, per_c
         for (peaks, limit), (second, whole) in zip(sides, held_out, strict=True):
             floor = _floor(peaks.first, importance, level)
             reaches.append(np.minimum(margin * np.clip(floor, peaks.first, peaks.first.max()), limit))
-            clipping += importance @ _clipped_energy(peaks, margin * np.clip(floor, second, whole))
+            clipping += importance @ clipped_energy(peaks.first, peaks.energy, margin * np.clip(floor, second, whole))
         rounding = noise_weights @ (reaches[0] + reaches[1]) ** 2
         if (error := rounding + CLIPPING_WEIGHT * clipping) < least:
             best, least = Choice(Range(-reaches[0], reaches[1]), 1 + clipping / rounding if rounding else 1.0), error
@@ -109,12 +109,12 @@ def _held_out(peaks: Peaks, frames: int) -> tuple[np.ndarray, np.ndarray]:
     return peaks.second, np.where(in_record_frame, without, peaks.first.max())
 
 
-def _clipped_energy(peaks: Peaks, limit: np.ndarray) -> np.ndarray:
-    """The squared error of clipping each channel's record frame.
+def clipped_energy(peak: np.ndarray, energy: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    """The squared error of clipping each channel of a frame that has that peak and energy.
 
     It is known at both ends: one value is clipped just below the peak, and the frame's whole energy at zero. Between
     them, the number of values is interpolated geometrically.
     """
-    excess = np.maximum(peaks.first - limit, 0)
-    peak = np.where(peaks.first > 0, peaks.first, 1.0)
-    return excess**2 * np.maximum(peaks.energy / peak**2, 1) ** (excess / peak)
+    excess = np.maximum(peak - limit, 0)
+    peak = np.where(peak > 0, peak, 1.0)
+    return excess**2 * np.maximum(energy / peak**2, 1) ** (excess / peak)

@@ -1,25 +1,53 @@
-"""Runs a graph on the engine one layer at a time, so that a pass can look at or change what flows between them."""
+"""Runs a float graph on the engine, whole or one layer at a time, with the roundings that its model prescribes."""
 
-from hashlib import sha256
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from ..engine import Executable
-from ..ir import Graph, Layer, Tensor
-from .editing import variables
+from ..ir import PRESCRIBED_ROUND, Graph, Layer, Step, Tensor, rounded_to
+from .editing import rewire, twin_of, variables
 
 Frame = list[np.ndarray]
 Values = dict[Tensor, np.ndarray]
+Item = TypeVar("Item")
 
 
 class LayerRunner:
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: Layer, as_prescribed: bool = True) -> None:
         self.layer, self.inputs = layer, variables(layer)
-        self._executable = Executable(Graph(self.inputs, layer.outputs, [layer]))
+        layers = _with_roundings(layer) if as_prescribed else [layer]
+        self._executable = Executable(Graph(self.inputs, layer.outputs, layers))
 
     def __call__(self, values: Values) -> Values:
         results = self._executable.run([values[tensor] for tensor in self.inputs])
         return dict(zip(self.layer.outputs, results, strict=True))
+
+
+def as_prescribed(graph: Graph, rounds: bool = True) -> Graph:
+    """The same tensors, of which those with a prescribed format are clamped to it and, if asked, rounded."""
+    entered = {tensor: twin_of(tensor, "entered") for tensor in graph.inputs if tensor.pinned}
+    layers = [_rounding(tensor, twin, tensor) for tensor, twin in entered.items()]
+    for layer in map(replace, graph.layers):
+        rewire(layer, entered)
+        layers += _with_roundings(layer)
+    for layer in () if rounds else layers:
+        rewire(layer, {}, skipped=PRESCRIBED_ROUND)
+    return Graph(graph.inputs, graph.outputs, layers)
+
+
+def _with_roundings(layer: Layer) -> list[Layer]:
+    raw = {tensor: twin_of(tensor, "raw") for tensor in layer.outputs if tensor.pinned}
+    own = replace(layer, outputs=[raw.get(tensor, tensor) for tensor in layer.outputs])
+    return [own, *(_rounding(twin, tensor, tensor) for tensor, twin in raw.items())]
+
+
+def _rounding(source: Tensor, target: Tensor, owner: Tensor) -> Layer:
+    function = rounded_to(source, owner.pinned)
+    assert isinstance(function, Step)
+    return Layer("elementwise", f"{target.name}/round", [], [target], function=function)
 
 
 def feed(graph: Graph, frame: Frame) -> Values:
@@ -35,16 +63,7 @@ def expiring(graph: Graph) -> dict[Layer, list[Tensor]]:
     return expired
 
 
-def distinct(frames: list[Frame]) -> list[Frame]:
-    """A repeated frame would vouch for itself when it is left out."""
-
-    def fingerprint(frame: Frame) -> tuple[object, ...]:
-        return tuple((array.shape, sha256(np.ascontiguousarray(array).data).digest()) for array in frame)
-
-    return list({fingerprint(frame): frame for frame in frames}.values())
-
-
-def spread(frames: list[Frame], count: int) -> list[Frame]:
+def spread(frames: Sequence[Item], count: int) -> list[Item]:
     """At most that many frames, evenly spaced."""
     count = min(count, len(frames))
     return [frames[index * len(frames) // count] for index in range(count)]

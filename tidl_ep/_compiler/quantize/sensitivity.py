@@ -6,15 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ..ir import Graph, Layer, Quantization, Tensor
-from .costs import float_cycles
+from .costs import probing_cycles
 from .editing import moved_inputs, moves_data, reals, variables
 from .running import Frame, LayerRunner, Values, expiring, feed, spread
 from .settings import Progress
 from .statistics import Statistics
+from .survey import Survey
 from .ties import Group
 
 CYCLE_BUDGET = 6e10  # more frames are probed while the cost model keeps the work below this
 MOST_FRAMES = 8
+# A dark or blank frame is nearly even, so its rounding errors are the same at every pixel, and harm like a bias.
+MOST_SCENES = int(__import__("os").environ.get("M", 2))
+SCENE_SHARE = float(__import__("os").environ.get("S", 0.1))
 MOST_PROBES = 192  # past this, neighbouring groups are probed together
 OFF_GRID = np.float32(0.97)  # rounds even values that lie on the real grid, such as pixels
 
@@ -35,19 +39,19 @@ def output_parts(graph: Graph) -> list[Tensor]:
 
 
 def measure_sensitivity(
-    graph: Graph,
-    frames: list[Frame],
-    groups: list[Group],
-    formats: Mapping[Tensor, Quantization],
-    statistics: Statistics,
-    progress: Progress,
+    survey: Survey, groups: list[Group], formats: Mapping[Tensor, Quantization], progress: Progress
 ) -> dict[Group, Sensitivity]:
+    graph, statistics = survey.graph, survey.statistics
     if not groups:
         return {}
     size = -(-len(groups) // MOST_PROBES)
     bundles = [groups[start : start + size] for start in range(0, len(groups), size)]
-    frame_cycles = len(bundles) * sum(float_cycles(layer, statistics) for layer in graph.layers) / 2
-    frames = spread(frames, int(np.clip(CYCLE_BUDGET / (frame_cycles + 1), 1, MOST_FRAMES)))
+    frame_cycles = len(bundles) * sum(probing_cycles(layer, statistics) for layer in graph.layers) / 2
+    count = int(np.clip(CYCLE_BUDGET / (frame_cycles + 1), 1, MOST_FRAMES))
+    scenes = survey.scenes[: min(MOST_SCENES, count // 2)]
+    frames = spread(survey.frames, count - len(scenes))
+    shares = [(1 - SCENE_SHARE * len(scenes)) / len(frames)] * len(frames) + [SCENE_SHARE] * len(scenes)
+    frames += scenes
     prober = _Prober(graph, formats, statistics)
     totals = np.zeros((len(bundles), 3))
     for number, frame in enumerate(frames):
@@ -56,9 +60,10 @@ def measure_sensitivity(
             clean |= runner(clean)
         for index, bundle in enumerate(bundles):
             progress("Measuring sensitivity", number * len(bundles) + index, len(frames) * len(bundles))
-            totals[index] += prober.probe(clean, {t: mask for group in bundle for t, mask in group.rounded.items()})
+            rounded = {tensor: mask for group in bundle for tensor, mask in group.rounded.items()}
+            totals[index] += shares[number] * np.array(prober.probe(clean, rounded))
     return {
-        group: Sensitivity(noise / len(frames) / len(bundle), min(real / injected, 1.0) if injected else 1.0)
+        group: Sensitivity(noise / len(bundle), min(real / injected, 1.0) if injected else 1.0)
         for bundle, (noise, real, injected) in zip(bundles, totals, strict=True)
         for group in bundle
     }

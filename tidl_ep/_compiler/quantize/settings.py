@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from ..options import Options
+from ..record import FLOOR_DB
 from .prototxt import RangeFile
 
 Progress = Callable[[str, int, int], None]  # a stage's name, the steps done and the steps in all
@@ -22,10 +23,19 @@ class Settings:
     compensate_rounding: bool = True
     correct_bias: bool = True
     promote: bool = True  # whether the quantizer may widen tensors of its own accord
+    target_db: float | None = None  # None is the floor
     time_factor: float | None = None  # the run time that promotion may reach, relative to 8 bits
     wide_outputs: tuple[str, ...] = ()
     wide_weights: tuple[str, ...] = ()
     range_file: RangeFile | None = None
+
+    @property
+    def wanted_db(self) -> float:
+        return FLOOR_DB if self.target_db is None else self.target_db
+
+    @property
+    def tolerable_noise(self) -> float:
+        return 10 ** (-self.wanted_db / 10)
 
     @classmethod
     def from_options(cls, options: Options) -> Self:
@@ -46,6 +56,7 @@ class Settings:
             compensate_rounding=enabled(options.weight_clipping),
             correct_bias=enabled(options.bias_calibration),
             promote=factor > 1 or (factor != 1 and options.accuracy_level != 0),
+            target_db=options.target_db,
             time_factor=factor if factor > 1 else None,
             wide_outputs=options.output_feature_16bit_names_list,
             wide_weights=options.params_16bit_names_list,

@@ -1,16 +1,30 @@
-"""One float run over the frames, summarised for each channel in memory that does not grow with their number."""
+"""What each tensor held during calibration, summarised for each channel in memory that does not grow with frames."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from ..engine import Executable
-from ..ir import FLOAT, Graph, Tensor
-from .running import Frame
-from .settings import Progress
+from ..ir import Tensor
 
 MOMENT_ROWS = 256  # of each frame; extremes look at all rows
 RUN_LENGTH = 2048  # NumPy reduces short rows slowly, so rows are joined up to this length
+FAINT = 2.0**-10  # of a frame's peak
+
+
+class Reading(NamedTuple):
+    """One tensor in one frame."""
+
+    shape: tuple[int, ...]
+    rows: int
+    low: np.ndarray
+    high: np.ndarray
+    sums: np.ndarray  # of the values, their squares, those that are not zero, and those of them that are faint
+    whole: bool
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.low).all() and np.isfinite(self.high).all())
 
 
 @dataclass
@@ -35,37 +49,54 @@ class Summary:
     def __init__(self, channels: int) -> None:
         self.channels = channels
         self.below, self.above = (Peaks(*np.zeros((4, channels))) for _ in range(2))
+        self.low, self.high = np.full(channels, np.inf), np.full(channels, -np.inf)
         self.frames = 0
         self.finite = True
+        self.whole = True  # whether it held whole numbers alone
         self.shape: tuple[int, ...] = (0,)  # the largest seen
         self.rows = 0  # of all frames
-        self._sums = np.zeros((3, channels))
+        self._sums = np.zeros((4, channels))
 
-    def add(self, values: np.ndarray) -> None:
+    def read(self, values: np.ndarray) -> Reading | None:
         if not values.size:
-            return
-        self.shape = values.shape if values.size > self.size else self.shape
+            return None
         rows = values.reshape(-1, self.channels)
         low, high = _extremes(rows)
-        self.finite &= bool(np.isfinite(low).all() and np.isfinite(high).all())
-        if not self.finite:
-            return
         sample = rows
         if len(rows) > MOMENT_ROWS:
             sample = rows[np.random.default_rng(self.frames).integers(len(rows), size=MOMENT_ROWS)]
-        sample = sample.astype(np.float64)
-        sums = np.array([sample.sum(0), np.einsum("rc,rc->c", sample, sample), np.count_nonzero(sample, 0)])
+        sample, reach = sample.astype(np.float64), np.maximum(-low, high)
+        active = np.count_nonzero(sample, 0)
+        faint = active - np.count_nonzero(sample > FAINT * reach.max(), 0) if low.min() >= 0 else 0 * active
+        sums = np.array([sample.sum(0), np.einsum("rc,rc->c", sample, sample), active, faint])
         sums *= len(rows) / len(sample)
-        sums[1] = np.maximum(sums[1], np.maximum(-low, high) ** 2)  # the sample may have missed a lone peak
-        self.below.add(-low, self.frames, sums[1])
-        self.above.add(high, self.frames, sums[1])
-        self._sums += sums
-        self.rows += len(rows)
+        sums[1] = np.maximum(sums[1], reach**2)  # the sample may have missed a lone peak
+        whole = self.whole and all(np.array_equal(part, np.rint(part)) for part in (low, high, sample))
+        return Reading(values.shape, len(rows), low, high, sums, whole)
+
+    def add(self, reading: Reading | None) -> None:
+        if reading is None:
+            return
+        self.shape = reading.shape if reading.rows * self.channels > self.size else self.shape
+        self.finite &= reading.finite
+        if not self.finite:
+            return
+        self.whole &= reading.whole
+        self.below.add(-reading.low, self.frames, reading.sums[1])
+        self.above.add(reading.high, self.frames, reading.sums[1])
+        self.low, self.high = np.minimum(self.low, reading.low), np.maximum(self.high, reading.high)
+        self._sums += reading.sums
+        self.rows += reading.rows
         self.frames += 1
 
     @property
     def size(self) -> int:
         return int(np.prod(self.shape))
+
+    @property
+    def reach(self) -> float:
+        """The largest magnitude."""
+        return float(max(self.below.first.max(), self.above.first.max())) if self.finite else np.inf
 
     @property
     def mean_square(self) -> np.ndarray:
@@ -80,29 +111,13 @@ class Summary:
         """The share of values that are not zero. Only they suffer from rounding."""
         return self._sums[2] / max(self.rows, 1)
 
+    @property
+    def faint(self) -> float:
+        """For a tensor that is never negative, the share of its positive values that are far below their frame's."""
+        return float(self._sums[3].sum() / max(self._sums[2].sum(), 1))
+
 
 Statistics = dict[Tensor, Summary]
-
-
-def collect_statistics(graph: Graph, frames: list[Frame], progress: Progress) -> Statistics:
-    statistics = {tensor: Summary(tensor.channels or 1) for tensor in graph.tensors() if tensor.dtype == FLOAT}
-    computed = set(graph.producers())
-
-    def observe(tensor: Tensor, values: np.ndarray) -> None:
-        if tensor in statistics and tensor in computed:
-            statistics[tensor].add(values)
-
-    for tensor, summary in statistics.items():
-        if tensor.constant is not None:
-            summary.add(tensor.constant)
-    executable = Executable(graph)
-    for index, frame in enumerate(frames):
-        progress("Measuring ranges", index, len(frames))
-        for tensor, values in zip(graph.inputs, frame, strict=True):
-            if tensor in statistics:
-                statistics[tensor].add(values)
-        executable.run(frame, observe=observe)
-    return statistics
 
 
 def _extremes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

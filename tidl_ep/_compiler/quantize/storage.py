@@ -20,9 +20,8 @@ def is_tiny(summary: Summary) -> bool:
     return not shape or summary.size <= TINY_ROWS * shape[-1] or (len(shape) == 4 and shape[1] * shape[2] == 1)
 
 
-def is_integer_conv(layer: Layer, statistics: Statistics) -> bool:
-    """A convolution of infinities stays in float."""
-    return layer.kind == "conv" and statistics[layer.inputs[0]].finite
+def is_integer_conv(layer: Layer) -> bool:
+    return layer.kind == "conv" and not layer.in_float
 
 
 def choose_storage(graph: Graph, statistics: Statistics) -> set[Tensor]:
@@ -42,7 +41,7 @@ def huge_tails(graph: Graph, fixed: set[Tensor], statistics: Statistics) -> set[
     return {
         tensor
         for layer in graph.layers
-        for tensor in _eligible(layer, outputs, statistics)
+        for tensor in _eligible(layer, outputs)
         if trait(layer) == "any"
         and tensor not in fixed
         and statistics[tensor].size >= HUGE_ELEMENTS
@@ -50,10 +49,10 @@ def huge_tails(graph: Graph, fixed: set[Tensor], statistics: Statistics) -> set[
     }
 
 
-def _eligible(layer: Layer, boundary: set[Tensor], statistics: Statistics) -> list[Tensor]:
+def _eligible(layer: Layer, boundary: set[Tensor]) -> list[Tensor]:
     if trait(layer) == "float_only":
         return []
-    return [t for t in reals(layer.outputs) if not (t in boundary or t.exact or t.pinned) and statistics[t].finite]
+    return [t for t in reals(layer.outputs) if not (t in boundary or t.exact or t.pinned)]
 
 
 def _wanted(graph: Graph, statistics: Statistics) -> set[Tensor]:
@@ -71,18 +70,18 @@ def _wanted(graph: Graph, statistics: Statistics) -> set[Tensor]:
     def streams(reader: Layer) -> bool:
         if moves_data(reader):
             return fixed.issuperset(reals(reader.outputs))
-        return reader.kind in STREAMING or not reals(reader.outputs)
+        return (reader.kind in STREAMING and not reader.in_float) or not reals(reader.outputs)
 
     for layer in reversed(graph.layers):
-        for tensor in _eligible(layer, boundary, statistics):
+        for tensor in _eligible(layer, boundary):
             between = tensor in after_conv and tensor in before_conv and not prequantized
             if tensor in needed or (
                 between and not is_tiny(statistics[tensor]) and all(map(streams, consumers[tensor]))
             ):
                 fixed.add(tensor)
-        if layer.kind == "conv" or before_conv.intersection(layer.outputs):
+        if is_integer_conv(layer) or before_conv.intersection(layer.outputs):
             before_conv.update(reals(layer.reads))
-        if is_integer_conv(layer, statistics):
+        if is_integer_conv(layer):
             needed.add(layer.inputs[0])
         elif moves_data(layer) and any(tensor in needed and tensor in fixed for tensor in layer.outputs):
             needed.update(moved_inputs(layer))
@@ -108,7 +107,7 @@ def _insert_conversions(graph: Graph, fixed: set[Tensor], statistics: Statistics
     for layer in graph.layers:
         outputs = reals(layer.outputs)
         if layer.kind == "conv":
-            if is_fixed(layer.inputs[0]) != is_integer_conv(layer, statistics):
+            if is_fixed(layer.inputs[0]) != is_integer_conv(layer):
                 layer.inputs[0] = converted(layer.inputs[0])
         elif trait(layer) == "float_only" or (trait(layer) == "copies" and not any(map(is_fixed, outputs))):
             rewire(layer, {tensor: converted(tensor) for tensor in reals(layer.reads) if is_fixed(tensor)})

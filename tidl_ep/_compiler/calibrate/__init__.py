@@ -1,0 +1,1 @@
+"""What happens while frames arrive: float results, the checks on them, and the choice of frames for each purpose."""

@@ -1,0 +1,57 @@
+"""Cuts some nodes out of a model, and runs them as written on ONNX Runtime's CPU provider."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ..folding import literal_session
+from ..source import Node, Value
+
+
+class Extract:
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        nodes: Sequence[Node],
+        outputs: Sequence[Value],
+        libraries: Sequence[str] = (),
+        replaced: Mapping[Node, Sequence[onnx.NodeProto]] | None = None,
+    ) -> None:
+        """`libraries` hold custom operators, and `replaced` has other nodes that stand in for some."""
+        written = {value for node in nodes for value in node.writes}
+        reads = dict.fromkeys(value for node in nodes for value in node.reads if value not in written)
+        self.inputs = [value for value in reads if value.constant is None]
+        self._output_names = [value.name for value in outputs]
+        protos = [proto for node in nodes for proto in (replaced or {}).get(node, [model.graph.node[node.index]])]
+        domains = {"", *_domains(protos)}
+        part = onnx.ModelProto(ir_version=model.ir_version)
+        part.opset_import.extend(entry for entry in model.opset_import if entry.domain in domains)
+        part.graph.node.extend(protos)
+        part.graph.input.extend(_declaration(model, value) for value in self.inputs)
+        part.graph.output.extend(_declaration(model, value) for value in outputs)
+        part.graph.initializer.extend(
+            numpy_helper.from_array(v.constant, v.name) for v in reads if v.constant is not None
+        )
+        self._session = literal_session(part, libraries)
+
+    def run(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        results = self._session.run(self._output_names, {value.name: values[value.name] for value in self.inputs})
+        return dict(zip(self._output_names, results, strict=True))
+
+
+def _declaration(model: onnx.ModelProto, value: Value) -> onnx.ValueInfoProto:
+    """Without a shape, which inference may have got wrong."""
+    if value.dtype is not None:
+        return helper.make_tensor_value_info(value.name, helper.np_dtype_to_tensor_dtype(np.dtype(value.dtype)), None)
+    declared = (*model.graph.input, *model.graph.value_info, *model.graph.output)
+    return next((info for info in declared if info.name == value.name), onnx.ValueInfoProto(name=value.name))
+
+
+def _domains(protos: Sequence[onnx.NodeProto]) -> Iterator[str]:
+    for proto in protos:
+        yield proto.domain
+        for attribute in proto.attribute:
+            yield from _domains(attribute.g.node)

@@ -1,0 +1,120 @@
+"""One subgraph while it is calibrated: its float graph, ONNX Runtime's float results, and the checks against them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ..._engine import Error
+from ..engine import Executable
+from ..ir import FLOAT, Tensor
+from ..lowering import lower
+from ..ops.quantization import prescribed_range, undoes
+from ..quantize.running import Frame, as_prescribed, spread
+from ..source import Group, Node
+from .extracts import Extract
+
+Feed = dict[str, np.ndarray]  # what one run of the model showed of its tensors
+
+_CHECKED_FRAMES = 4
+_MAX_DISAGREEMENT = 1e-4  # of the signal's energy; sums in another order stay far below it
+_MAX_DIFFERING_INTEGERS = 0.01
+
+
+class Subgraph:
+    def __init__(self, group: Group, model: onnx.ModelProto) -> None:
+        self.group, self.graph, self._model = group, lower(group), model
+        self._reference = Extract(model, group.nodes, group.outputs)
+
+    def frame_in(self, feed: Mapping[str, np.ndarray]) -> Frame:
+        return [feed[value.name] for value in self.group.inputs]
+
+    def float_results(self, frame: Frame, extract: Extract | None = None) -> Frame:
+        feed = {value.name: array for value, array in zip(self.group.inputs, frame, strict=True)}
+        return list((extract or self._reference).run(feed).values())
+
+    def check_frame(self, frame: Frame, results: Frame, number: int) -> None:
+        """Masks and holes are part of a frame, unless a product spreads them or nothing else is left."""
+        wild = [
+            value.name for value, array in zip(self.group.inputs, frame, strict=True) if not np.isfinite(array).all()
+        ]
+        if wild and (any(r.size and np.isnan(r).all() for r in results) or self._multiplies_holes(frame)):
+            raise Error(
+                f"calibration frame {number} is not finite: '{wild[0]}' holds NaN or infinity. The frame was not "
+                "counted; correct it or leave it out"
+            )
+
+    def check_lowering(self, frames: Sequence[Frame]) -> None:
+        """Raise unless the engine, in float, computes what ONNX Runtime does.
+
+        A QDQ model's roundings would turn the last bits of a sum into whole steps, so on both sides they only clamp.
+        """
+        clamps = dict(_clamps(self.group.nodes))
+        extract = Extract(self._model, self.group.nodes, self.group.outputs, replaced=clamps) if clamps else None
+        suspects = {value.name for value in self.group.outputs}
+        for frame in spread(frames, _CHECKED_FRAMES):
+            expected = self.float_results(frame, extract)
+            differing = self._differing(expected, self._unrounded.run(frame))
+            # A near tie or a cancellation also shows when ONNX Runtime's own inputs move in their last bits.
+            suspects &= differing and differing - self._differing(expected, self.float_results(_nudged(frame), extract))
+            if not suspects:
+                break
+        del self._unrounded
+        if suspects:
+            raise Error(
+                f"the engine and ONNX Runtime disagree on '{min(suspects)}' even in float. This is a fault of tidl-ep; "
+                "please report it. Meanwhile deny_list:layer_name can keep the node at fault on the CPU"
+            )
+
+    @cached_property
+    def _unrounded(self) -> Executable:
+        return Executable(as_prescribed(self.graph, rounds=False))
+
+    def _multiplies_holes(self, frame: Frame) -> bool:
+        multiplied = {layer.inputs[0] for layer in self.graph.layers if layer.kind == "conv"}
+        found: list[Tensor] = []
+
+        def observe(tensor: Tensor, values: np.ndarray) -> None:
+            found.extend([tensor] if tensor in multiplied and not np.isfinite(values).all() else [])
+
+        self._unrounded.run(frame, observe=observe)
+        return bool(found)
+
+    def _differing(self, expected: Frame, actual: Frame) -> set[str]:
+        outputs = zip(self.group.outputs, expected, actual, strict=True)
+        return {value.name for value, *pair in outputs if not _agree(*pair)}
+
+
+def _clamps(nodes: Sequence[Node]) -> Iterator[tuple[Node, list[onnx.NodeProto]]]:
+    """For each DequantizeLinear that undoes a QuantizeLinear, nodes that bound the values as the pair does."""
+    inside = set(nodes)
+    for node in nodes:
+        origin = node.input().producer if node.known_type == "DequantizeLinear" and not node.is_folded else None
+        if origin is None or origin not in inside or not undoes(node, origin):
+            continue
+        source, name = origin.input(), node.output().name
+        ends = prescribed_range(node, source.rank)
+        bounds = [
+            helper.make_node("Constant", [], [f"{name}/end{i}"], value=numpy_helper.from_array(e))
+            for i, e in enumerate(ends)
+        ]
+        raised = helper.make_node("Max", [source.name, f"{name}/end0"], [f"{name}/raised"])
+        yield node, [*bounds, raised, helper.make_node("Min", [f"{name}/raised", f"{name}/end1"], [name])]
+
+
+def _agree(expected: np.ndarray, actual: np.ndarray) -> bool:
+    if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
+        return False
+    if expected.dtype != FLOAT:
+        return bool(np.count_nonzero(expected != actual) <= _MAX_DIFFERING_INTEGERS * expected.size)
+    finite = np.isfinite(expected)
+    signal = expected[finite].astype(np.float64)
+    tolerance = _MAX_DISAGREEMENT * np.sum(signal**2) + expected.size * float(np.finfo(FLOAT).eps) ** 2
+    return bool(np.sum((signal - actual[finite]) ** 2) <= tolerance)
+
+
+def _nudged(frame: Frame) -> Frame:
+    rng = np.random.default_rng(0)
+    return [np.asarray(a * rng.normal(1, 1e-6, a.shape), FLOAT) if a.dtype == FLOAT else a for a in frame]

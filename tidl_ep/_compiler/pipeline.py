@@ -1,0 +1,105 @@
+"""From a finished recording to the graphs that are stored: survey the frames, quantize, judge, and correct."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from .calibrate.frames import Surveyed, survey_frames
+from .calibrate.limits import set_limits
+from .calibrate.recording import Recording
+from .engine import Executable
+from .ir import Graph
+from .quantize import Progress, Quantizer, Settings
+from .record import Accuracy, Figure
+from .target.judge import Judge
+from .target.remarks import doubts, missed_target, symmetric_loss
+from .target.score import Scorer, ScoreTarget
+from .target.search import Rung, Trial, climb, ladder
+
+SCORE_START_DB = 25.0  # where most networks stop losing much of their score
+
+
+class Compiled(NamedTuple):
+    graphs: list[Graph]
+    accuracy: Accuracy
+    warnings: list[str]
+
+
+class _Attempt(NamedTuple):
+    graphs: list[Graph]
+    figures: list[Figure]
+    score: float | None
+
+
+# BLAS rounds differently on other thread counts, which would change the artifacts' bytes.
+@threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
+def compile_recording(
+    recording: Recording, settings: Settings, score: ScoreTarget | None, progress: Progress
+) -> Compiled:
+    surveyed = survey_frames(recording.subgraphs, recording.feeds, recording.scenes, progress)
+    search = _Search(recording, surveyed, settings, score, progress)
+    default, chosen = search.default, search.run()
+    for quantizer, allocation in zip(search.quantizers.values(), chosen.rung.allocations, strict=True):
+        quantizer.write_ranges(allocation)
+
+    for subgraph, graph in zip(recording.subgraphs, chosen.result.graphs, strict=True):
+        set_limits(graph, list(map(subgraph.frame_in, recording.feeds)))
+
+    scores = (search.scorer.in_float, chosen.result.score) if search.scorer else (None, None)
+    cost = chosen.rung.cycles / default.cycles if default.cycles else 1.0
+    accuracy = Accuracy(search.target_db, search.judge.held_out, round(cost, 2), chosen.result.figures, *scores)
+    planners = [quantizer.planner for quantizer in search.quantizers.values()]
+    warnings = [
+        f"subgraph {index} got only empty tensors, so it runs in float; calibrate on frames that reach it"
+        for index, survey in enumerate(surveyed.surveys)
+        if survey is None
+    ]
+    warnings += doubts(planners) + symmetric_loss(planners, accuracy)
+    warnings += missed_target(planners, settings, accuracy, score.max_loss if score else None)
+    return Compiled(chosen.result.graphs, accuracy, warnings)
+
+
+class _Search:
+    def __init__(
+        self,
+        recording: Recording,
+        surveyed: Surveyed,
+        settings: Settings,
+        score: ScoreTarget | None,
+        progress: Progress,
+    ) -> None:
+        self._float_graphs, self._settings = [subgraph.graph for subgraph in recording.subgraphs], settings
+        surveys = enumerate(surveyed.surveys)
+        self.quantizers = {index: Quantizer(survey, settings, progress) for index, survey in surveys if survey}
+        self.default = Rung([quantizer.planner.default for quantizer in self.quantizers.values()])
+        self.judge = Judge(recording, surveyed.used, surveyed.held_out)
+        self.scorer = Scorer(recording, score) if score else None
+        self.target_db = (settings.target_db or 0.0) if score else settings.wanted_db
+
+    def run(self) -> Trial[_Attempt]:
+        if not self.quantizers:
+            return self._attempt(self.default)
+        if (self.scorer or self._settings.target_db) and not self._settings.time_factor:
+            return climb(self._ladder(), self._attempt, 10 ** (-(self.target_db or SCORE_START_DB) / 10))
+        first = self._attempt(self.default)
+        return first if first.shortfall <= 0 else climb(self._ladder(), self._attempt, 0.0, first)
+
+    def _ladder(self) -> list[Rung]:
+        return ladder([(q.planner.offers, q.planner.other_cycles) for q in self.quantizers.values()])
+
+    def _attempt(self, rung: Rung) -> Trial[_Attempt]:
+        graphs = list(self._float_graphs)
+        for (index, quantizer), allocation in zip(self.quantizers.items(), rung.allocations, strict=True):
+            graphs[index] = quantizer.build(allocation)
+        engines = [Executable(graph).run for graph in graphs]
+        figures, score = self.judge.figures(engines), None
+        shortfall = _shortfall(figures, self.target_db)
+        if self.scorer:
+            score = self.scorer.score(engines)
+            shortfall = max(shortfall, self.scorer.shortfall(score))
+        return Trial(rung, shortfall, _Attempt(graphs, figures, score))
+
+
+def _shortfall(figures: Sequence[Figure], target_db: float) -> float:
+    return max((figure.wanted(target_db) - figure.db for figure in figures if target_db), default=-30.0)

@@ -1,0 +1,21 @@
+"""Estimates what one symmetric scale for each tensor costs, beside the default's zero points and channel scales."""
+
+import numpy as np
+
+from .formats import NARROW, Range, format_for
+from .plan import Planner
+from .ranges import UNBOUNDED, plain_range, search_range
+
+
+def symmetric_loss_db(planner: Planner) -> float:
+    noises = np.zeros(2)
+    for tensor, weight in planner.narrow_tensors().items():
+        summary, importance = planner.statistics[tensor], planner.importance[tensor]
+        free = search_range(summary, importance, UNBOUNDED, per_channel=True).span
+        tight = Range(
+            np.maximum(free.low, -summary.below.first.max()), np.minimum(free.high, summary.above.first.max())
+        )
+        forms = format_for(plain_range(summary), NARROW, True, planner.settings.power_of_two), format_for(tight, NARROW)
+        errors = np.array([np.sum(importance * summary.active * form.scales.astype(np.float64) ** 2) for form in forms])
+        noises += errors * (weight / errors[0] if weight and errors[0] else 1.0)
+    return float(10 * np.log10(noises[0] / noises[1])) if noises.all() else 0.0

@@ -1,0 +1,1 @@
+"""Holds the compiled model to an accuracy target: measures its outputs, and searches for the quickest that passes."""
