@@ -65,7 +65,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_kernel_family(neon -mtune=cortex-a53)
   add_kernel_family(neondot -march=armv8.2-a+dotprod -mtune=cortex-a55)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-    # Reordering before registers are allocated makes full tiles spill. scripts/model_kernels.py checks the result.
+    # Reordering before registers are allocated makes full tiles spill. scripts/support/model_kernels.py checks the result.
     file(GLOB tiled_sources csrc/kernels/neon*/*.cc)
     set_source_files_properties(${tiled_sources} PROPERTIES COMPILE_OPTIONS
                                 "-fno-schedule-insns;-fno-tree-ter;-frename-registers")

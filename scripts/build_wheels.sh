@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # On an x86-64 Debian PC, builds a wheel for it and cross-builds one for aarch64, into dist/.
-source "$(dirname "$0")/environment.sh"
-source scripts/wheels.sh
+source "$(dirname "$0")/support/environment.sh"
+source scripts/support/wheels.sh
 
 install_project wheels
 build_wheel dist

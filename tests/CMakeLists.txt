@@ -1,4 +1,4 @@
-# The native tests and the fuzzers. They need Clang and doctest; scripts/sanitized.sh builds them.
+# The native tests and the fuzzers. They need Clang and doctest; scripts/support/sanitized.sh builds them.
 add_compile_options(-O0)  # Instrumented code is slow to optimise.
 find_package(doctest REQUIRED)
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cc)

@@ -13,7 +13,7 @@ ROOT = Path(__file__).parent.parent
 
 # Each may use those before it.
 CPP_FOLDERS = ["base", "kernels", "ops", "runtime", "provider"]
-PYTHON_PACKAGES = ["_drawing", "_compiler", "_importers", "_tools"]
+PYTHON_PACKAGES = ["_drawing", "_compiler", "_data", "_importers", "_tools"]
 
 
 def includes():

@@ -1,6 +1,6 @@
 // The part of ONNX Runtime's C interface that the provider uses. Its wheels ship no headers, and its tables only grow
 // at their ends, so a position and a signature are all that a call needs. Enumerations appear as int.
-// scripts/test_c_api.sh checks everything here against the real headers.
+// scripts/checks/c_api.sh checks everything here against the real headers.
 #pragma once
 
 #include <cstddef>

@@ -23,7 +23,7 @@ import onnxruntime as ort
 import report
 from engines import ENGINES, PEERS, Frame, Runner
 
-from tidl_ep._tools.noise import Noise
+from tidl_ep._tools.diagnosis.noise import Noise
 
 ROUNDS, ROUND_SECONDS, SETTLE_SECONDS = 7, 0.15, 0.1
 

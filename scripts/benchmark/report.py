@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 from engines import PEERS
 
-from tidl_ep._tools.noise import EXACT_DB
+from tidl_ep._tools.diagnosis.noise import EXACT_DB
 
 Figures = dict[str, dict[str, dict[str, float]]]
 

@@ -9,6 +9,6 @@ def test_every_lowering_states_its_limits():
 
 
 def test_the_page_is_current():
-    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "document_operators.py"))
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/support/document_operators.py"))
     page = script["PAGE"].read_text()
-    assert script["table"]() + "\n" in page, "run scripts/document_operators.py"
+    assert script["table"]() + "\n" in page, "run scripts/support/document_operators.py"

@@ -1,4 +1,4 @@
-"""Fuzzes the readers of text files with Atheris; see scripts/fuzz_python.sh.
+"""Fuzzes the readers of text files with Atheris; see scripts/support/fuzz_python.sh.
 
 A reader may refuse its input with its own error. Any other exception, a numeric warning or a hang is a finding.
 """
@@ -18,18 +18,18 @@ import numpy as np
 import onnx
 from PIL import Image
 
-with atheris.instrument_imports(include=["tidl_ep._importers", "tidl_ep._compiler.quantize.prototxt"]):
+with atheris.instrument_imports(include=["tidl_ep._data", "tidl_ep._importers", "tidl_ep._compiler.quantize.prototxt"]):
     from support.caffe_models import NETWORKS, CaffeNet
     from support.onnx_graphs import GraphBuilder
 
     from tidl_ep import Error
     from tidl_ep._compiler import ir
     from tidl_ep._compiler.quantize.prototxt import RangeFile
-    from tidl_ep._importers import config
+    from tidl_ep._data.image_lists import read_image_list
+    from tidl_ep._data.inputs import Input, model_inputs
     from tidl_ep._importers.caffe.convert import convert_caffe
-    from tidl_ep._importers.image_lists import read_image_list
-    from tidl_ep._importers.inputs import Input, model_inputs
-    from tidl_ep._importers.prepare import prepare
+    from tidl_ep._importers.ti_config import keys
+    from tidl_ep._importers.ti_config.prepare import prepare
 
 SUBJECT = Path("subject")
 NUMBERS = [b"0", b"1", b"2", b"3", b"4", b"6", b"-1", b"-2", b"256", b"16384", b"16777216", b"0.5", b"1e-40", b"1e29"]
@@ -44,7 +44,7 @@ def import_config():
     Path("raw.bin").write_bytes(bytes(768))
     files = 'inputNetFile = "m.onnx"\noutputNetFile = net.bin # comment\noutputParamsFile = io_\n'
     data = "inData = list.txt", "inData = raw.bin\ninFileFormat = 1", "inFileFormat = 4", "sampleInData = a.png"
-    seeds = [f"{files}{source}\n{key} = 1\n" for source in data for key in config.KEYS]
+    seeds = [f"{files}{source}\n{key} = 1\n" for source in data for key in keys.KEYS]
     seeds.append(
         f"{files}{data[0]}\ninDataNamesList = x0\noutDataNamesList = c:0,r:0\ninDataNorm = 1\ninMean = 1 2 3\n"
     )
@@ -53,7 +53,7 @@ def import_config():
         if re.search(rb"(?<![A-Za-z0-9])[/\\]|\.\.", content.replace(b"\0", b"")):
             return  # stay in the scratch folder
         with suppress(Error):
-            prepared = prepare(config.read_config(SUBJECT, {"modelType": "onnx"}))
+            prepared = prepare(keys.read_config(SUBJECT, {"modelType": "onnx"}))
             shapes = [target.shape or () for target in model_inputs(prepared.model)]
             if all(math.prod(filter(None, shape)) < 1e5 for shape in [*shapes, prepared.images.resize_to or ()]):
                 prepared.frames[0].load()

@@ -1,4 +1,4 @@
-"""Needs ONNX Runtime's headers and library in $ONNXRUNTIME_ROOT, so only scripts/test_c_api.sh collects it."""
+"""Needs ONNX Runtime's headers and library in $ONNXRUNTIME_ROOT, so only scripts/checks/c_api.sh collects it."""
 
 import os
 import subprocess

@@ -10,8 +10,8 @@ from tidl_ep._compiler.options import Options
 
 
 def test_the_reference_is_current():
-    generator = runpy.run_path(str(Path(__file__).parents[2] / "scripts/document_options.py"))
-    assert generator["PAGE"].read_text() == generator["render"](), "run python scripts/document_options.py"
+    generator = runpy.run_path(str(Path(__file__).parents[2] / "scripts/support/document_options.py"))
+    assert generator["PAGE"].read_text() == generator["render"](), "run python scripts/support/document_options.py"
 
 
 @pytest.mark.parametrize("unset", [None, "", " "])

@@ -5,9 +5,9 @@ import zlib
 
 import numpy as np
 
-from tidl_ep._importers.frames import find_frames
-from tidl_ep._importers.images import Preprocessing
-from tidl_ep._importers.inputs import Input
+from tidl_ep._data.frames import find_frames
+from tidl_ep._data.images import Preprocessing
+from tidl_ep._data.inputs import Input
 
 
 def tensors(data, shape=(1, 3, 6, 8), dtype="float32", **rule):

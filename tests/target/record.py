@@ -1,4 +1,4 @@
-"""The PC's half of scripts/test_target.sh: writes into a folder what replay.py must reproduce.
+"""The PC's half of scripts/checks/target.sh: writes into a folder what replay.py must reproduce.
 
 The kernel cases are the runs of tests/engine, which has just held them to the oracle. Recording them spares the
 emulator the oracle's NumPy, which would take a hundred times as long as the kernels do.

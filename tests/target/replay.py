@@ -1,4 +1,4 @@
-"""The target's half of scripts/test_target.sh. It needs only what a board has: tidl_ep, ONNX Runtime and NumPy.
+"""The target's half of scripts/checks/target.sh. It needs only what a board has: tidl_ep, ONNX Runtime and NumPy.
 
 Usage: replay.py FOLDER [FAMILY]
 

@@ -7,7 +7,7 @@ from support.onnx_graphs import GraphBuilder, run_on_cpu
 from support.tool_models import small_classifier, uneven_channels
 
 import tidl_ep
-from tidl_ep._tools.advice import noisiest_tensors
+from tidl_ep._tools.diagnosis.advice import noisiest_tensors
 
 PLAIN = "--option accuracy_level=0 --option advanced_options:quantization_scale_type=0"
 

@@ -8,8 +8,8 @@ from PIL import Image
 from support.image_files import netpbm, png, tensors, tiff
 
 from tidl_ep import Error, Preprocessing
-from tidl_ep._importers.frames import find_frames
-from tidl_ep._importers.inputs import Input
+from tidl_ep._data.frames import find_frames
+from tidl_ep._data.inputs import Input
 from tidl_ep._tools.postprocess import write_overlays
 
 pytestmark = pytest.mark.filterwarnings("error")

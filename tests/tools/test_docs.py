@@ -10,7 +10,7 @@ from PIL import Image
 from support.onnx_graphs import GraphBuilder
 
 from tidl_ep._importers.caffe.layers import CONVERTERS, canonical
-from tidl_ep._importers.config import IGNORED_KEYS, KEYS
+from tidl_ep._importers.ti_config.keys import IGNORED_KEYS, KEYS
 
 DOCS = Path(__file__).parents[2] / "docs"
 MIGRATING = (DOCS / "migrating-from-ti.md").read_text()

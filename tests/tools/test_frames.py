@@ -6,9 +6,9 @@ from PIL import Image
 from support.image_files import tensors
 
 from tidl_ep import Error
-from tidl_ep._importers.frames import find_frames, spread
-from tidl_ep._importers.images import Preprocessing
-from tidl_ep._importers.inputs import Input
+from tidl_ep._data.frames import find_frames, spread
+from tidl_ep._data.images import Preprocessing
+from tidl_ep._data.inputs import Input
 from tidl_ep._tools.output_files import files_read, refuse_overwriting
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from tidl_ep import Error
-from tidl_ep._importers.image_lists import read_image_list
-from tidl_ep._importers.inputs import Input
+from tidl_ep._data.image_lists import read_image_list
+from tidl_ep._data.inputs import Input
 
 ODD = 'c, "d"; e.png'
 

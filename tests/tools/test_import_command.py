@@ -8,9 +8,9 @@ from support.caffe_models import CaffeNet, classifier
 from support.onnx_graphs import GraphBuilder, run_on_cpu
 
 from tidl_ep import Error
-from tidl_ep._importers.frames import Frame, Picture
-from tidl_ep._importers.images import Preprocessing
-from tidl_ep._importers.inputs import Input
+from tidl_ep._data.frames import Frame, Picture
+from tidl_ep._data.images import Preprocessing
+from tidl_ep._data.inputs import Input
 from tidl_ep._tools.postprocess import write_boxes, write_overlays
 
 CONFIG = """inputNetFile = net.prototxt

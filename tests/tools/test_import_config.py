@@ -10,9 +10,9 @@ from support.caffe_models import CaffeNet, classifier
 from support.onnx_graphs import GraphBuilder, run_on_cpu
 
 from tidl_ep import Error
-from tidl_ep._importers.config import read_config
-from tidl_ep._importers.inputs import model_inputs
-from tidl_ep._importers.prepare import prepare
+from tidl_ep._data.inputs import model_inputs
+from tidl_ep._importers.ti_config.keys import read_config
+from tidl_ep._importers.ti_config.prepare import prepare
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
 PLANES = PIXELS.transpose(2, 0, 1)[None].astype(np.float32)

@@ -1,4 +1,4 @@
-"""scripts/test_report.sh installs Chromium and runs this."""
+"""scripts/checks/report.sh installs Chromium and runs this."""
 
 import os
 
@@ -9,7 +9,7 @@ from support.tool_models import HOSTILE_NAMES, hostile_names, small_classifier
 
 import tidl_ep
 
-pytestmark = pytest.mark.skipif("TIDL_TEST_BROWSER" not in os.environ, reason="scripts/test_report.sh runs this")
+pytestmark = pytest.mark.skipif("TIDL_TEST_BROWSER" not in os.environ, reason="scripts/checks/report.sh runs this")
 
 CSS = "css selector"
 

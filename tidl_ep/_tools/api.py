@@ -1,15 +1,16 @@
 """The tools' part of the package's public names."""
 
+from .._data.images import Preprocessing
 from .._files import Error
-from .._importers.images import Preprocessing
-from .benchmark import Benchmark, bench
-from .comparison import Comparison, compare
-from .importing import Import, import_config
-from .inspection import Inspection, inspect
-from .placement import Placement, check
-from .report import write_report
+from .commands.bench import Benchmark, bench
+from .commands.check import Placement, check
+from .commands.compare import Comparison, compare
+from .commands.compile import Compilation, compile
+from .commands.import_config import Import, import_config
+from .commands.inspect import Inspection, inspect
+from .commands.run import run
+from .report.page import write_report
 from .sessions import Runtime
-from .workflow import Compilation, compile, run
 
 __all__ = [
     "Benchmark",

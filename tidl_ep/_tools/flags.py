@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from .._data.images import Preprocessing, Size
 from .._files import Error
-from .._importers.images import Preprocessing, Size
 from .sessions import MAX_THREADS, Runtime
 
 
@@ -79,6 +79,12 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     vars(expanded)["__signature__"] = Signature(parameters)
     expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return expanded
+
+
+def required(data: list[Path] | None) -> list[Path]:
+    if not data:
+        raise Error("--data is needed: a folder, a list of images, an image, or an .npy or .npz file")
+    return data
 
 
 def pairs(flag: str, texts: Sequence[str] | None) -> dict[str, str]:

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from .._compiler.model_files import ModelFiles
+from .._data.folders import list_folder
+from .._data.frames import holds_frames
+from .._data.image_files import is_image
 from .._files import Error, write_file
-from .._importers.folders import list_folder
-from .._importers.frames import holds_frames
-from .._importers.image_files import is_image
 
 
 def files_read(model: Path | None = None, artifacts: Path | None = None, data: Iterable[Path] = ()) -> Iterator[Path]:

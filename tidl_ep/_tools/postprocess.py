@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
+from .._data.frames import Frame
+from .._data.images import ImageReader, Preprocessing
+from .._data.inputs import Input
+from .._data.notes import Notes
 from .._files import Error, write_file
-from .._importers.frames import Frame
-from .._importers.images import ImageReader, Preprocessing
-from .._importers.inputs import Input
-from .._importers.notes import Notes
 
 _LEAST_SCORE = 0.3
 _COLOURS = np.array([colorsys.hsv_to_rgb(index * 0.618 % 1, 0.85, 255) for index in range(256)], np.uint8)

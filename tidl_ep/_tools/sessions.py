@@ -15,8 +15,8 @@ from rich.console import Console
 
 from .. import _engine
 from .._compiler.artifacts import Artifacts, read_artifacts
+from .._data.frames import Feed
 from .._files import Error
-from .._importers.frames import Feed
 from .._plugin import EXECUTION_PROVIDER
 
 MAX_THREADS = 1024

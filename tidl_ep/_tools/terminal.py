@@ -16,7 +16,14 @@ from .views import Command, Table, View
 _WIDTH_OF_A_PIPE = 1000  # rows stay on one line for grep
 
 
-def show(view: View) -> None:
+def show_result(result: object, view: View, as_json: bool) -> None:
+    if as_json:
+        _show_json(result)
+    else:
+        _show(view)
+
+
+def _show(view: View) -> None:
     console = Console(highlight=False, width=None if sys.stdout.isatty() else _WIDTH_OF_A_PIPE)
     for table in view.tables:
         if table.rows:
@@ -29,7 +36,7 @@ def show(view: View) -> None:
         console.print(text, soft_wrap=True)
 
 
-def show_json(result: object) -> None:
+def _show_json(result: object) -> None:
     def plain(value: object) -> object:
         return asdict(value) if is_dataclass(value) and not isinstance(value, type) else str(value)
 

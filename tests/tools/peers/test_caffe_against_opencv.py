@@ -1,4 +1,4 @@
-"""OpenCV 4 reads Caffe models with code of its own. scripts/test_importers.sh installs it and runs this."""
+"""OpenCV 4 reads Caffe models with code of its own. scripts/checks/importers.sh installs it and runs this."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from support.onnx_graphs import run_on_cpu
 
 from tidl_ep._importers.caffe.convert import convert_caffe
 
-cv2 = pytest.importorskip("cv2", reason="scripts/test_importers.sh runs this")
+cv2 = pytest.importorskip("cv2", reason="scripts/checks/importers.sh runs this")
 
 
 @pytest.mark.parametrize("name", NETWORKS)

@@ -1,4 +1,4 @@
-"""Needs the `tensorflow` extra. scripts/test_importers.sh installs it and runs this."""
+"""Needs the `tensorflow` extra. scripts/checks/importers.sh installs it and runs this."""
 
 from pathlib import Path
 
@@ -8,10 +8,10 @@ from PIL import Image
 from support.onnx_graphs import run_on_cpu
 
 import tidl_ep
-from tidl_ep._importers.config import read_config
-from tidl_ep._importers.prepare import prepare
+from tidl_ep._importers.ti_config.keys import read_config
+from tidl_ep._importers.ti_config.prepare import prepare
 
-tf = pytest.importorskip("tensorflow", reason="scripts/test_importers.sh runs this")
+tf = pytest.importorskip("tensorflow", reason="scripts/checks/importers.sh runs this")
 
 RNG = np.random.default_rng(0)
 PIXELS = RNG.integers(0, 256, (16, 20, 3), np.uint8)

@@ -95,9 +95,7 @@ class Planner:
 
     def _probe(self, formats: dict[Group, dict[Tensor, Quantization]]) -> dict[Group, Sensitivity]:
         merged = {tensor: form for forms in formats.values() for tensor, form in forms.items()}
-        return measure_sensitivity(
-            self.survey, list(formats), merged, self._progress
-        )
+        return measure_sensitivity(self.survey, list(formats), merged, self._progress)
 
     def _with_headroom(self, allocation: Allocation) -> dict[Group, dict[Tensor, Quantization]]:
         picks = zip(self._groups, allocation.picks, strict=False)

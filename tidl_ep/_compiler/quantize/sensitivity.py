@@ -8,7 +8,7 @@ import numpy as np
 from ..ir import Graph, Layer, Quantization, Tensor
 from .costs import probing_cycles
 from .editing import moved_inputs, moves_data, reals, variables
-from .running import Frame, LayerRunner, Values, expiring, feed, spread
+from .running import LayerRunner, Values, expiring, feed, spread
 from .settings import Progress
 from .statistics import Statistics
 from .survey import Survey

@@ -136,7 +136,9 @@ def _growing(survey: Survey) -> Iterator[Doubt]:
             if layer.kind in SUMMING or any(t in grown or t.exact or t.dtype != FLOAT for t in variables(layer)):
                 larger = [t for t in layer.outputs if t in before and (after.get(t, 0) > GROWTH * before[t]).all()]
                 grown.update(larger)
-                yield from (Doubt(t, "grows with the size of the input", "calibrate on the largest size too") for t in larger)
+                yield from (
+                    Doubt(t, "grows with the size of the input", "calibrate on the largest size too") for t in larger
+                )
         return
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from ..._data.inputs import declared_shape
 from ..._files import Error
-from ..inputs import declared_shape
 from .prototxt import Message
 
 OPSET = 17

@@ -1,0 +1,1 @@
+"""TI's import configurations: their syntax, their keys, and the model that they describe."""

@@ -1,0 +1,12 @@
+"""A file for each command: its result, its Python function, its view, and its command line as the Typer `cli`."""
+
+# In the order of `tidl-ep --help`.
+MODULES = (
+    "check",
+    "compile",
+    "run",
+    "compare",
+    "bench",
+    "inspect",
+    "import_config",
+)

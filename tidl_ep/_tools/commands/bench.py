@@ -1,0 +1,138 @@
+"""Latency beside ONNX Runtime's CPU provider, and the time of each layer."""
+
+import os
+import statistics
+import time
+from dataclasses import dataclass
+from typing import Annotated
+
+from typer import Option, Typer
+
+from ..._compiler.engine import Executable
+from ..._data.frames import Data, Feed, find_frames, random_frames
+from ..._data.images import Preprocessing
+from ..._files import Error
+from .. import flags, terminal
+from ..diagnosis.probe import float_session, subgraph_inputs
+from ..sessions import (
+    FilePath,
+    Runtime,
+    Session,
+    offloaded_session,
+    open_artifacts,
+    plain_errors,
+    session_options,
+    with_progress,
+)
+from ..views import Table, View, counted
+from ..workflow import inputs_of
+
+DEFAULT_RUNS = 50
+_ROUNDS = 5
+_SETTLING_SECONDS = 0.05  # for the other session's threads to stop spinning
+
+
+@dataclass(frozen=True)
+class Latency:
+    median_ms: float
+    least_ms: float
+
+
+@dataclass(frozen=True)
+class LayerTime:
+    tensor: str
+    nodes: list[str]
+    kind: str
+    subgraph: int
+    method: str
+    least_ms: float
+    multiply_accumulates: int
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    threads: int
+    runs: int
+    offloaded: Latency
+    cpu_provider: Latency  # in float, with all of ONNX Runtime's optimisations
+    layers: list[LayerTime]
+
+
+def bench(
+    model: FilePath,
+    artifacts: FilePath,
+    data: Data | None = None,
+    *,
+    runs: int = DEFAULT_RUNS,
+    images: Preprocessing = Preprocessing(),
+    runtime: Runtime = Runtime(threads=1),
+) -> Benchmark:
+    """Times the first frame of `data`, or a random one. The providers take turns, to meet the same load."""
+    if runs < 1:
+        raise Error(f"the number of runs must be at least 1, but is {runs}")
+    inputs, subgraphs = inputs_of(model), open_artifacts(artifacts).subgraphs
+    feed = (random_frames(inputs, 1) if data is None else find_frames(data, inputs, images))[0].load()
+    sessions = offloaded_session(model, artifacts, runtime), Session(model, session_options(runtime))
+    samples: tuple[list[float], list[float]] = [], []
+    for first in with_progress(range(min(_ROUNDS, runs)), "timing"):
+        for session, times in zip(sessions, samples, strict=True):
+            time.sleep(0 if runtime.threads == 1 else _SETTLING_SECONDS)
+            session.run(feed)
+            times += [_milliseconds(session, feed) for _ in range(first, runs, _ROUNDS)]
+    offloaded, cpu = (Latency(statistics.median(times), min(times)) for times in samples)
+
+    threads, layers = runtime.threads or os.cpu_count() or 1, []
+    between = {tensor.name for graph in subgraphs for tensor in graph.inputs} - feed.keys()
+    floats = feed | (float_session(model, between, runtime).run(feed) if between else {})
+    for index, graph in enumerate(subgraphs):
+        with plain_errors():
+            profile = Executable(graph).profile(subgraph_inputs(graph, floats), threads, runs)
+        for entry in profile:
+            layer, output = entry.layer, entry.layer.outputs[0]
+            cost = entry.method, 1e3 * entry.seconds, entry.multiply_accumulates
+            layers.append(LayerTime(output.onnx_name or output.name, layer.nodes, layer.kind, index, *cost))
+    return Benchmark(threads, runs, offloaded, cpu, layers)
+
+
+def _milliseconds(session: Session, feed: Feed) -> float:
+    start = time.perf_counter()
+    session.run(feed)
+    return 1e3 * (time.perf_counter() - start)
+
+
+def _view(result: Benchmark) -> View:
+    total, rows = sum(layer.least_ms for layer in result.layers) or 1, []
+    for layer in result.layers:
+        rate = layer.multiply_accumulates / layer.least_ms / 1e6 if layer.least_ms else 0
+        figures = f"{layer.least_ms:.3f}", f"{layer.least_ms / total:.1%}", f"{rate:.1f}" if rate else ""
+        rows.append([layer.tensor, layer.kind, layer.method, *figures])
+    providers = {"TIDLExecutionProvider": result.offloaded, "CPUExecutionProvider (float)": result.cpu_provider}
+    times = [[name, f"{latency.median_ms:.3f}", f"{latency.least_ms:.3f}"] for name, latency in providers.items()]
+    ratio = result.cpu_provider.median_ms / result.offloaded.median_ms
+    method = f"{counted(result.runs, 'run')} on {counted(result.threads, 'thread')}"
+    return View(
+        [
+            Table("Layers", ["Tensor", "Kind", "Method"], ["Least ms", "Share", "GMAC/s"], rows),
+            Table("The whole model", ["Provider"], ["Median ms", "Least ms"], times),
+        ],
+        [f"{ratio:.2f} times the CPU provider's speed, in {method}."],
+    )
+
+
+cli = Typer()
+
+
+@cli.command("bench")
+@flags.with_groups
+def _command(
+    model: flags.Model,
+    artifacts: flags.Artifacts,
+    data: flags.Data = None,
+    runs: Annotated[int, Option(min=1, metavar="N", help="Timed runs of each provider.")] = DEFAULT_RUNS,
+    images: Preprocessing = Preprocessing(),
+    runtime: Runtime = Runtime(threads=1),
+    as_json: flags.Json = False,
+) -> None:
+    """Time the model beside the CPU provider, and each layer. Without --data, the input is random."""
+    result = bench(model, artifacts, data or None, runs=runs, images=images, runtime=runtime)
+    terminal.show_result(result, _view(result), as_json)

@@ -1,0 +1,1 @@
+"""Measures what fixed point loses, layer by layer, and tries remedies."""
