@@ -1,5 +1,6 @@
 #include "runtime/options.h"
 
+#include <pybind11/functional.h>
 #include <pybind11/stl.h>
 
 #include "bindings.h"
@@ -8,8 +9,8 @@ namespace tidl::python {
 namespace {
 
 const bool added = add_bindings([](py::module_& module) {
-  module.def("parse_options", [](const std::map<std::string, std::string>& given) {
-    const Options options = parse_options(given, Stage::compile);
+  module.def("parse_options", [](const std::map<std::string, std::string>& given, const ListReader& read_list) {
+    const Options options = parse_options(given, read_list);
     return py::make_tuple(options.values, options.warnings);
   });
   module.def("option_table", [] {

@@ -45,8 +45,10 @@ def checksum_files(paths: Sequence[str | bytes], /) -> int:
 def option_table() -> list[tuple[str, str, str, str, str, str]]:
     """Each option's key, use, type, default, allowed values and meaning."""
 
-def parse_options(given: dict[str, str], /) -> tuple[dict[str, Any], list[str]]:
-    """The value of every option that has an effect, and the warnings."""
+def parse_options(
+    given: dict[str, str], read_list: Callable[[str, str], list[str]], /
+) -> tuple[dict[str, Any], list[str]]:
+    """The value of every option that has an effect, and the warnings. `read_list` gets a key and its @path."""
 
 def move_into_folder(folder: bytes, source: bytes, names: list[str], /) -> None:
     """Move files into an artifacts folder, in order, while no reader is at work."""

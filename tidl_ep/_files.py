@@ -20,10 +20,11 @@ def read_text(path: Path) -> str:
     """The file's text, whether it was saved as UTF-8, UTF-16 or UTF-32, with line feeds for line ends."""
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_TEXT_BYTES + 1)
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            content = b"" if size > MAX_TEXT_BYTES else file.read(size or MAX_TEXT_BYTES + 1)
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from error
-    if len(content) > MAX_TEXT_BYTES:
+    if max(size, len(content)) > MAX_TEXT_BYTES:
         raise Error(f"{path} is larger than {MAX_TEXT_BYTES >> 20} MB, the limit for a text file")
     # Comments in a legacy code page are harmless; a damaged name is reported by whoever looks it up.
     text = content.decode(json.detect_encoding(content), errors="replace")

@@ -21,8 +21,7 @@ using bridge::to_text;
 
 class CompilationProvider final : public Provider {
  public:
-  explicit CompilationProvider(SessionSettings settings)
-      : Provider(kCompilationProvider, Stage::compile, std::move(settings)) {}
+  explicit CompilationProvider(SessionSettings settings) : Provider(kCompilationProvider, std::move(settings)) {}
 
   ~CompilationProvider() override {
     try {

@@ -13,8 +13,7 @@ namespace {
 
 class ExecutionProvider final : public Provider {
  public:
-  explicit ExecutionProvider(SessionSettings settings)
-      : Provider(kExecutionProvider, Stage::run, std::move(settings)) {}
+  explicit ExecutionProvider(SessionSettings settings) : Provider(kExecutionProvider, std::move(settings)) {}
 
  private:
   std::vector<Region> find_regions(const HostGraph& graph) override {

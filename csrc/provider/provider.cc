@@ -83,8 +83,7 @@ Provider::Subgraph::Subgraph(const Region& region, const ReplacedWeights& replac
   };
 }
 
-Provider::Provider(const char* name, Stage stage, SessionSettings settings)
-    : BasicProvider(name), stage_(stage), settings_(std::move(settings)) {
+Provider::Provider(const char* name, SessionSettings settings) : BasicProvider(name), settings_(std::move(settings)) {
   Ep& ep = handle_.functions;
   ep.GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
     return guarded([&] { of(self).claim(graph, claims); });
@@ -114,7 +113,7 @@ Provider::Provider(const char* name, Stage stage, SessionSettings settings)
 void Provider::configure() {
   if (configured_) return;
   given_options_ = settings_.options_of(name_);
-  options_ = parse_options(given_options_, stage_);
+  options_ = parse_options(given_options_);
   log_ =
       Log(settings_.log_severity, options_.integer("debug_level") > 0, options_.text("advanced_options:log_file_name"));
   for (const std::string& warning : options_.warnings) log_.warn(warning);

@@ -68,7 +68,7 @@ class BasicProvider {
 
 class Provider : public BasicProvider {
  public:
-  Provider(const char* name, Stage stage, SessionSettings settings);
+  Provider(const char* name, SessionSettings settings);
 
  protected:
   // The regions to take over. It is asked again, with the new graph, whenever ONNX Runtime has inlined functions.
@@ -108,7 +108,6 @@ class Provider : public BasicProvider {
   void begin_run();
   std::string timings() const;
 
-  Stage stage_;
   SessionSettings settings_;
   std::map<std::string, std::string> given_options_;
   Options options_;

@@ -7,13 +7,10 @@
 #include <optional>
 
 #include "base/error.h"
-#include "runtime/buffer.h"
 #include "runtime/text.h"
 
 namespace tidl {
 namespace {
-
-constexpr size_t kMaxListFileBytes = size_t{1} << 26;
 
 // Python's None arrives as its name.
 bool is_unset(std::string_view value) { return value.empty() || value == "None"; }
@@ -32,15 +29,6 @@ bool is_allowed(double value, std::string_view allowed) {
   return std::ranges::any_of(split(allowed, ','), [&](const auto& choice) { return number_in(choice) == value; });
 }
 
-Names names_in_file(std::string_view key, const std::string& path) {
-  try {
-    const Buffer file = Buffer::read_file(path, kMaxListFileBytes);
-    return lines_of({reinterpret_cast<const char*>(file.data()), file.size()});
-  } catch (const Error& error) {
-    fail("option '", key, "' takes its names from a file: ", error.what());
-  }
-}
-
 Names names_in(std::string_view text) {
   // A Python list or tuple arrives as it prints.
   const bool printed = (text.starts_with('[') && text.ends_with(']')) || (text.starts_with('(') && text.ends_with(')'));
@@ -53,10 +41,10 @@ Names names_in(std::string_view text) {
   return names;
 }
 
-OptionValue parse_value(const OptionSpec& spec, std::string_view text, Stage stage) {
+OptionValue parse_value(const OptionSpec& spec, std::string_view text, const ListReader& read_list) {
   if (spec.type == OptionType::names) {
     if (!text.starts_with('@')) return names_in(text);
-    return stage == Stage::compile ? names_in_file(spec.key, std::string(text.substr(1))) : Names();
+    return read_list ? read_list(spec.key, text.substr(1)) : Names();
   }
   if (text.empty()) return {};
   const std::optional<double> number = number_in(text);
@@ -120,7 +108,7 @@ void check_combinations(const Options& options) {
 
 }  // namespace
 
-Options parse_options(const std::map<std::string, std::string>& given, Stage stage) {
+Options parse_options(const std::map<std::string, std::string>& given, const ListReader& read_list) {
   Options options;
   bool describes_detector = false;
   for (const OptionSpec& spec : option_table()) {
@@ -129,7 +117,7 @@ Options parse_options(const std::map<std::string, std::string>& given, Stage sta
     if (spec.use == OptionUse::detection) {
       describes_detector |= !is_unset(text) && text != "-1";
     } else if (spec.use != OptionUse::none) {
-      options.values[key] = parse_value(spec, is_unset(text) ? spec.fallback : text, stage);
+      options.values[key] = parse_value(spec, is_unset(text) ? spec.fallback : text, read_list);
     } else if (!is_unset(text)) {
       options.without_effect.push_back(key);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -34,7 +35,7 @@ std::span<const OptionSpec> option_table();
 using Names = std::vector<std::string>;
 using OptionValue = std::variant<std::monostate, bool, int64_t, double, std::string, Names>;
 
-enum class Stage { compile, run };
+using ListReader = std::function<Names(std::string_view key, std::string_view path)>;
 
 struct Options {
   std::map<std::string, OptionValue> values;  // Every option that has an effect.
@@ -48,7 +49,8 @@ struct Options {
   }
 };
 
-// Throws Error for a bad value. Lists given as @path are read only for compiling: the file need not reach the target.
-Options parse_options(const std::map<std::string, std::string>& given, Stage stage);
+// Throws Error for a bad value. A list given as @path is empty without a reader. Only the compiler has one, so the
+// file need not reach the target.
+Options parse_options(const std::map<std::string, std::string>& given, const ListReader& read_list = {});
 
 }  // namespace tidl

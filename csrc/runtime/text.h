@@ -13,7 +13,8 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 // The trimmed parts that are not empty.
 std::vector<std::string> split(std::string_view text, char separator);
 
-// The trimmed lines that are not empty, as UTF-8, whatever byte-order mark and line endings an editor gave the file.
+// The trimmed lines that are not empty, of a text that we wrote. That is all ASCII, so any other byte came from
+// an editor or a transfer, and is dropped. Users' own files are decoded in tidl_ep/_files.py.
 std::vector<std::string> lines_of(std::string_view file);
 
 }  // namespace tidl

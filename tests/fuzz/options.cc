@@ -22,7 +22,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     }
   }
   try {
-    parse_options(given, Stage::run);  // When compiling, a value may name a file, which a fuzzer should not open.
+    parse_options(given);
   } catch (const Error&) {
   }
   return 0;

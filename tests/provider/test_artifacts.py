@@ -46,6 +46,13 @@ def test_a_moved_read_only_folder_loads_without_temp_dir(compiled, tmp_path):
     assert (contents(folder), folder.stat().st_mtime_ns) == (files, changed)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_manifest_that_an_editor_saved_again_loads(compiled, encoding):
+    before, path = compiled.run(), compiled.folder / MANIFEST
+    path.write_text(path.read_text(), encoding, newline="\r\n")
+    np.testing.assert_array_equal(compiled.run(), before)
+
+
 @pytest.mark.parametrize("name", NEEDED)
 @pytest.mark.parametrize("damage", ["remove", "empty", "cut", "flip", "swap"])
 def test_a_damaged_file_is_named(compiled, other, name, damage):

@@ -55,7 +55,7 @@ def test_an_allow_list_excludes_deny_lists():
         Options.parse({"allow_list:layer_name": "a", "deny_list": "Add"})
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_names_come_from_a_file(tmp_path, encoding):
     (path := tmp_path / "names.txt").write_bytes("a,b\r\n\r\n 板𝛼 \r\nlast".encode(encoding))
     assert Options.parse({"deny_list:layer_name": f"@{path}"}).deny_list_layer_name == ("a,b", "板𝛼", "last")

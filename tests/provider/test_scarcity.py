@@ -130,7 +130,7 @@ def test_a_huge_model_is_refused_before_its_weights_are_read(tmp_path):
 def test_a_huge_list_of_names_is_refused_in_little_memory(job, tmp_path):
     (names := tmp_path / "names.txt").touch()
     os.truncate(names, GIB)
-    with little_memory(), pytest.raises(Refusal, match=f"deny_list:layer_name.*the limit is {64 * MIB}"):
+    with little_memory(), pytest.raises(Refusal, match=r"deny_list:layer_name.*larger than 64 MB"):
         job.open({"deny_list:layer_name": f"@{names}"}, provider=COMPILE)
 
 

@@ -67,8 +67,11 @@ def test_layers_against_their_definitions(layer, expected, tmp_path):
 
 
 def test_axpy(tmp_path):
-    (actual,) = run_on_cpu(converted(tmp_path, "Axpy", bottoms=["data"] * 3), {"data": X})
-    np.testing.assert_allclose(actual, X * X + X, atol=1e-5)
+    net = CaffeNet()
+    gate = net.layer("Pooling", "data", "pooling_param { pool: MAX global_pooling: true }")
+    net.layer("Axpy", [gate, "data", net.layer("TanH", "data")])
+    (actual,) = run_on_cpu(convert_caffe(*net.save(tmp_path)), {"data": X})
+    np.testing.assert_allclose(actual, X.max((2, 3), keepdims=True) * X + np.tanh(X), atol=1e-5)
 
 
 def test_a_blob_written_in_place_keeps_its_name_for_its_last_contents(tmp_path):

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from .. import _engine
+from .._files import Error, read_text
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,20 @@ class Options:
     @classmethod
     def parse(cls, given: Mapping[str, object] | None = None) -> Self:
         """Read a dictionary of provider options. A bad value raises `_engine.Error`."""
-        values, warnings = _engine.parse_options({key: str(value) for key, value in (given or {}).items()})
+        values, warnings = _engine.parse_options(
+            {key: str(value) for key, value in (given or {}).items()}, _names_in_file
+        )
         values["deny_list:layer_type"] += values.pop("deny_list")
         fields: dict[str, Any] = {
             key.removeprefix("advanced_options:").replace(":", "_"): tuple(value) if isinstance(value, list) else value
             for key, value in values.items()
         }
         return cls(**fields, warnings=tuple(warnings))
+
+
+def _names_in_file(key: str, path: str) -> list[str]:
+    try:
+        lines = read_text(Path(path)).split("\n")
+    except Error as error:
+        raise _engine.Error(f"option '{key}' takes its names from a file: {error}") from error
+    return [name for line in lines if (name := line.strip(" \t"))]

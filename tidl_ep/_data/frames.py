@@ -63,7 +63,7 @@ def find_frames(data: Data, inputs: Sequence[Input], rule: Preprocessing) -> lis
     return frames
 
 
-def spread(frames: Sequence[Frame], count: int | None) -> list[Frame]:
+def evenly_spaced(frames: Sequence[Frame], count: int | None) -> list[Frame]:
     """At most so many, taken evenly: neighbours in a folder or a video are alike."""
     if count is not None and count < 1:
         raise Error(f"the number of frames must be at least 1, but is {count}")

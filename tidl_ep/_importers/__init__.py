@@ -1,1 +1,1 @@
-"""Readers of what users bring: TI's import configurations, and Caffe, TensorFlow and TFLite models."""
+"""Turns the models that users bring into ONNX. `formats.py` has the table of importers."""

@@ -6,6 +6,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from .._files import Error
+from .interface import Importer
 
 
 def read_onnx(path: Path, weights: bool = True) -> onnx.ModelProto:
@@ -21,3 +22,6 @@ def read_onnx(path: Path, weights: bool = True) -> onnx.ModelProto:
     if not model.graph.output:
         raise Error(f"{path} is not an ONNX model; `tidl-ep import` converts Caffe, TensorFlow and TFLite models")
     return model
+
+
+IMPORTER = Importer("onnx", (".onnx",), lambda request: read_onnx(request.path), channels_last=None)

@@ -9,6 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from .._files import Error
+from .interface import Importer, Request
 
 OPSET = 17
 
@@ -21,8 +22,9 @@ def _require(module: str, path: Path) -> Any:
         raise Error(f"converting {path} needs TensorFlow and tf2onnx ({error}); {remedy}") from error
 
 
-def convert_frozen_graph(path: Path, inputs: Sequence[str], outputs: Sequence[str]) -> onnx.ModelProto:
+def _convert_frozen_graph(request: Request) -> onnx.ModelProto:
     """Without names, the inputs are the placeholders and the outputs are what nothing reads."""
+    path, inputs, outputs = request.path, request.inputs, request.outputs
     graph = _require("tensorflow", path).compat.v1.GraphDef()
     try:
         graph.ParseFromString(path.read_bytes())
@@ -41,11 +43,12 @@ def convert_frozen_graph(path: Path, inputs: Sequence[str], outputs: Sequence[st
     return _convert(path, "from_graph_def", graph, inputs, outputs)
 
 
-def convert_tflite(path: Path, inputs: Sequence[str], outputs: Sequence[str]) -> onnx.ModelProto:
+def _convert_tflite(request: Request) -> onnx.ModelProto:
+    path = request.path
     with path.open("rb") as file:
         if file.read(8)[4:] != b"TFL3":
             raise Error(f"{path} is not a TFLite model")
-    return _convert(path, "from_tflite", str(path), inputs, outputs)
+    return _convert(path, "from_tflite", str(path), request.inputs, request.outputs)
 
 
 def _convert(path: Path, function: str, source: Any, inputs: Sequence[str], outputs: Sequence[str]) -> onnx.ModelProto:
@@ -59,3 +62,7 @@ def _convert(path: Path, function: str, source: Any, inputs: Sequence[str], outp
             remedy = "outDataNamesList can end the network earlier"
             raise Error(f"{path}: tf2onnx cannot convert the {node.op_type} node '{node.name}'; {remedy}")
     return model
+
+
+IMPORTER = Importer("tensorflow", (".pb",), _convert_frozen_graph, channels_last=True, cuts=True)
+TFLITE_IMPORTER = Importer("tflite", (".tflite",), _convert_tflite, channels_last=True, cuts=True)

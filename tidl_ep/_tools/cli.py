@@ -30,7 +30,7 @@ for _module in commands.MODULES:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0, with 1 after an error, with 2 for a wrong command line, and with 130 after Ctrl-C."""
-    logger, notes = logging.getLogger("tidl_ep"), terminal.Notes()
+    logger, notes = logging.getLogger("tidl_ep"), terminal.NotePrinter()
     logger.addHandler(notes)
     logger.setLevel(logging.INFO)
     try:

@@ -15,6 +15,7 @@ from rich.console import Console
 
 from .. import _engine
 from .._compiler.artifacts import Artifacts, read_artifacts
+from .._compiler.options import Options
 from .._data.frames import Feed
 from .._files import Error
 from .._plugin import EXECUTION_PROVIDER
@@ -102,5 +103,5 @@ def canonical_options(options: Mapping[str, object] | None) -> dict[str, str]:
     """The options as text, after checking them, so that a bad one is reported before any long work."""
     texts = {key: str(value) for key, value in (options or {}).items()}
     with plain_errors():
-        _engine.parse_options(texts)
+        Options.parse(texts)
     return texts

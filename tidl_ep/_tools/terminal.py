@@ -47,7 +47,7 @@ def tell(kind: str, message: str) -> None:
     print(f"{kind}: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
 
 
-class Notes(logging.Handler):
+class NotePrinter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         tell("note", record.getMessage())
 

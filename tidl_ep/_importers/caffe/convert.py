@@ -4,11 +4,14 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnx
 from onnx import helper
 
+from ..._data.inputs import Input
+from ..interface import Importer, Request
 from .graph import MAX_ELEMENTS, OPSET, Graph, Layer, Shape
 from .layers import CONVERTERS, MANY_BOTTOMS, canonical
 from .prototxt import Message, read_prototxt
@@ -128,3 +131,16 @@ def _rename(graph: Graph, blob_names: dict[str, str], node_names: dict[str, str]
             names[:] = [free.get(name, name) for name in names]
     for value in graph.proto.output:
         value.name = free.get(value.name, value.name)
+
+
+def _convert(request: Request) -> onnx.ModelProto:
+    def resize(declared: dict[str, Shape]) -> list[Shape]:
+        if request.inputs and list(request.inputs) != list(declared):  # the sizes are those of the cut
+            return list(declared.values())
+        return cast(list[Shape], request.resize([Input(n, np.dtype(np.float32), s) for n, s in declared.items()]))
+
+    assert request.weights is not None
+    return convert_caffe(request.path, request.weights, request.outputs, resize)
+
+
+IMPORTER = Importer("caffe", (".prototxt",), _convert, channels_last=False, weights_suffix=".caffemodel")

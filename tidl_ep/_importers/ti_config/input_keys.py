@@ -38,9 +38,9 @@ class InputPlan:
 
 
 def is_channels_last(config: Config, target: Input) -> bool:
-    if len(target.shape or ()) != 4 or config.framework == "caffe":
+    if len(target.shape or ()) != 4:
         return False
-    return config.framework != "onnx" or target.channels_last
+    return target.channels_last if config.importer.channels_last is None else config.importer.channels_last
 
 
 def resized_shapes(config: Config, inputs: Sequence[Input]) -> list[tuple[int | None, ...] | None]:
@@ -61,7 +61,7 @@ def resized_shapes(config: Config, inputs: Sequence[Input]) -> list[tuple[int | 
                 shape[axis] = size
             elif size > 1:
                 raise config.file.error(key, f"{target} has no such axis")
-        if shape and (shape[0] is None or (config.framework == "caffe" and len(shape) == 4 and given[0] < 0)):
+        if shape and (shape[0] is None or (config.importer.name == "caffe" and len(shape) == 4 and given[0] < 0)):
             shape[0] = 1  # Caffe's deploy files customarily say 10
         shapes.append(tuple(shape))
     return shapes

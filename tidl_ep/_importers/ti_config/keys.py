@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..formats import IMPORTERS, importer_by_suffix
+from ..interface import Importer
 from .syntax import ConfigFile
 
-FRAMEWORKS = ("caffe", "tensorflow", "onnx", "tflite")
-
-_SUFFIXES = {".prototxt": "caffe", ".pb": "tensorflow", ".onnx": "onnx", ".tflite": "tflite"}
+_MODEL_TYPES = ("caffe", "tensorflow", "onnx", "tflite")  # in the order of TI's numbers
 _COUNTS = range(-1, 1_000_001)
 _OLDER_KEYS = ("sampleInData", "numSampleInData", "rawSampleInData", "preProcType")
 _PROVIDER_TWINS = {
@@ -48,7 +48,7 @@ class Config:
 
     file: ConfigFile
     older_dialect: bool
-    framework: str
+    importer: Importer
     model: Path
     weights: Path | None  # of a Caffe model
     network_file: Path
@@ -72,15 +72,15 @@ def read_config(path: Path, overrides: Mapping[str, object] | None = None) -> Co
         if key in file:
             file.note(key, "ignored: outputs keep their ONNX types, and need no scale")
 
-    framework = _framework(file)
+    importer = _importer(file)
     data_kind, data, frames = _older_data(file) if older else _data(file)
     parameters = file.new_file("outputParamsFile", suffix="" if older else "1.bin")
     return Config(
         file=file,
         older_dialect=older,
-        framework=framework,
+        importer=importer,
         model=file.existing_file("inputNetFile"),
-        weights=file.existing_file("inputParamsFile") if framework == "caffe" else None,
+        weights=file.existing_file("inputParamsFile") if importer.weights_suffix else None,
         network_file=file.new_file("outputNetFile"),
         parameters_file=parameters,
         data_kind=data_kind,
@@ -93,12 +93,12 @@ def read_config(path: Path, overrides: Mapping[str, object] | None = None) -> Co
     )
 
 
-def _framework(file: ConfigFile) -> str:
+def _importer(file: ConfigFile) -> Importer:
     """TI's default is Caffe, but a file that says what it is needs no modelType."""
     if "modelType" not in file:
-        return _SUFFIXES.get(Path(file.text("inputNetFile") or "").suffix.lower(), "caffe")
+        return importer_by_suffix(Path(file.text("inputNetFile") or "")) or IMPORTERS["caffe"]
     name = (file.text("modelType") or "").lower()
-    return name if name in FRAMEWORKS else FRAMEWORKS[file.integer("modelType", range(len(FRAMEWORKS)), 0)]
+    return IMPORTERS.get(name) or IMPORTERS[_MODEL_TYPES[file.integer("modelType", range(len(_MODEL_TYPES)), 0)]]
 
 
 def _frame_count(file: ConfigFile, key: str, default: int | None) -> int | None:

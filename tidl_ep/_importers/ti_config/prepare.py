@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
+from functools import partial
 
 import numpy as np
 import onnx
@@ -14,10 +14,7 @@ from ..._data.image_lists import read_image_list
 from ..._data.images import Picture, Preprocessing
 from ..._data.inputs import Input, declared_shape, model_inputs
 from ..._files import Error
-from ..._importers.onnx_files import read_onnx
-from ..caffe.convert import convert_caffe
-from ..caffe.graph import Shape
-from ..tensorflow import convert_frozen_graph, convert_tflite
+from ..interface import Request
 from .input_keys import InputPlan, is_channels_last, plan_inputs, resized_shapes
 from .keys import Config
 
@@ -48,21 +45,9 @@ def prepare(config: Config) -> Prepared:
 
 def _converted(config: Config) -> onnx.ModelProto:
     inputs, outputs = config.file.names("inDataNamesList"), config.file.names("outDataNamesList")
-    if config.framework == "tensorflow":
-        return convert_frozen_graph(config.model, inputs, outputs)
-    if config.framework == "tflite":
-        return convert_tflite(config.model, inputs, outputs)
-    if config.weights:
-
-        def resize(declared: dict[str, Shape]) -> list[Shape]:
-            if inputs and inputs != list(declared):  # the sizes are those of the cut
-                return list(declared.values())
-            return cast(list[Shape], resized_shapes(config, [Input(n, _FLOAT, s) for n, s in declared.items()]))
-
-        model = convert_caffe(config.model, config.weights, outputs, resize)
-    else:
-        model = read_onnx(config.model)
-    return _cut(model, config, inputs, outputs) if inputs or outputs else model
+    request = Request(config.model, config.weights, inputs, outputs, partial(resized_shapes, config))
+    model = config.importer.convert(request)
+    return _cut(model, config, inputs, outputs) if (inputs or outputs) and not config.importer.cuts else model
 
 
 def _cut(model: onnx.ModelProto, config: Config, inputs: Sequence[str], outputs: Sequence[str]) -> onnx.ModelProto:
@@ -181,7 +166,7 @@ def _order_outputs(model: onnx.ModelProto, config: Config) -> None:
         raise config.file.error("outLayout", f"there are {len(layouts)} values for {len(graph.output)} output(s)")
     for value, last in zip(graph.output, layouts * len(graph.output), strict=False):
         shape = declared_shape(value)
-        if shape and len(shape) == 4 and last != (config.framework in ("tensorflow", "tflite")):
+        if shape and len(shape) == 4 and last != bool(config.importer.channels_last):
             order = _TO_CHANNELS_LAST if last else _TO_CHANNELS_FIRST
             name = _unused_name(graph, f"{value.name}_{'nhwc' if last else 'nchw'}")
             graph.node.append(helper.make_node("Transpose", [value.name], [name], name, perm=order))
