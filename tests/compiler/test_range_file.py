@@ -5,6 +5,7 @@ import resource
 import numpy as np
 import pytest
 
+from tidl_ep import Error
 from tidl_ep._compiler.ir import Graph, Layer, Quantization, Tensor
 from tidl_ep._compiler.quantize.prototxt import RangeFile
 
@@ -21,7 +22,7 @@ def test_a_write_that_fails_leaves_no_half_for_the_next_compilation(tmp_path):
     y, form = Tensor("y", (1, 4)), Quantization(np.dtype(np.uint8), np.ones(1), np.zeros(1, int))
     graph = Graph(layers=[Layer("conv", "y", [], [y])])
     file, limits = RangeFile(tmp_path / "ranges.prototxt"), resource.getrlimit(resource.RLIMIT_FSIZE)
-    with pytest.raises(ValueError, match="too large"):
+    with pytest.raises(Error, match="too large"):
         resource.setrlimit(resource.RLIMIT_FSIZE, (20, limits[1]))
         try:
             file.write(graph, {y: form}, symmetric=False)

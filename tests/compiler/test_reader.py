@@ -5,6 +5,7 @@ from onnx import TensorProto, helper, numpy_helper
 from support.lowering import assert_lowers
 
 from tidl_ep._compiler.reader import read_graph
+from tidl_ep._engine import Error
 
 
 def size(g, x, axis):
@@ -37,7 +38,7 @@ def test_a_cycle_and_a_missing_tensor_are_named(g):
     model = g.model(g.op("Exp", g.op("Relu", g.input([3]))))
     for source, message in (("Exp_1:0", "cycle"), ("absent", "'absent'")):
         model.graph.node[0].input[0] = source
-        with pytest.raises(ValueError, match=message):
+        with pytest.raises(Error, match=message):
             read_graph(model)
 
 

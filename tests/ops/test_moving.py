@@ -7,10 +7,11 @@ import pytest
 from onnx import TensorProto, numpy_helper
 from support.lowering import assert_close, assert_lowers, assert_refused, kinds, lower_whole
 from support.onnx_graphs import GraphBuilder, run_on_cpu
+from support.quantizing import quantize
 
 from tidl_ep._compiler.engine import Executable
 from tidl_ep._compiler.ops import _sizes
-from tidl_ep._compiler.quantize import Settings, quantize
+from tidl_ep._compiler.quantize import Settings
 
 SHAPE = (2, 4, 6, 3)
 LAYOUTS = [(0, 1, 2, 3), (0, 2, 3, 1), (3, 1, 0, 2)]
@@ -101,7 +102,7 @@ def test_operator_in_fixed_point(name, dynamic):
     gains = np.reshape([0.2, 1, 3, 0.5], (4, 1, 1, 1))
     x = g.op("Conv", g.input(SHAPE, declared=["n", 4, "h", "w"] if dynamic else None), gains * g.weights(4, 4, 1, 1))
     # Something must compute on each result, or the tail would stay in float.
-    model = g.model(*(g.op("MatMul", g.op("Reshape", y, [-1, 1]), [[1.0]]) for y in CASES[name](g, x)))
+    model = g.model(*(g.op("MatMul", g.op("Reshape", y, [-1, 1]), np.ones((1, 16))) for y in CASES[name](g, x)))
     frames = g.frames(3)
     graph = quantize(lower_whole(model), [list(frame.values()) for frame in frames], Settings(search_ranges=False))
     assert any(tensor.quantization for layer in graph.layers[2:] for tensor in layer.outputs)

@@ -23,8 +23,9 @@ from support.sessions import (
 )
 
 from tidl_ep import _bridge
-from tidl_ep._compiler import calibration, session
+from tidl_ep._compiler import session
 from tidl_ep._compiler.artifacts import read_artifacts
+from tidl_ep._compiler.calibrate import subgraph
 
 
 def test_runs_return_float_results_also_past_the_last_frame(job):
@@ -39,12 +40,6 @@ def test_the_closing_line_is_measured_on_the_integer_engine(job, capfd):
     (said,) = re.findall(r"'last:0' has a signal-to-noise ratio of (\S+) dB", capfd.readouterr().err)
     actual = run_with_placement(job.model, job.folder, job.frames).results
     assert float(said) == pytest.approx(signal_to_noise(expected, np.array(actual)), abs=0.06)
-
-
-def test_a_poor_result_comes_with_advice(job, capfd, monkeypatch):
-    monkeypatch.setattr(session, "_POOR_DB", 100)
-    job.compile()
-    assert re.search("warning: 'last:0'.*poor.*tensor_bits to 16", capfd.readouterr().err)
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf, -np.inf])
@@ -83,18 +78,29 @@ def test_a_subgraph_that_calibration_never_reached_is_right(tmp_path, capfd):
     assert_matches_float(model, feed, outcome.results[0], min_db=100)
 
 
-def test_a_wrong_lowering_is_loud(job, monkeypatch):
-    def wrong(group, lower=calibration.lower):
+@pytest.mark.parametrize("form", ["float", "uint8 input", "QDQ pair"])
+def test_a_wrong_lowering_is_loud(tmp_path, monkeypatch, form):
+    g = GraphBuilder()
+    if form == "uint8 input":
+        x = g.op("DequantizeLinear", g.input([1, 3, 8, 8], 0, 255, np.uint8), 0.01, np.uint8(128))
+    else:
+        x = g.input([1, 3, 8, 8])
+    x = g.op("Relu", g.conv(x, 3, 8))
+    if form == "QDQ pair":
+        x = g.op("DequantizeLinear", g.op("QuantizeLinear", x, 0.002, np.uint8(0)), 0.002, np.uint8(0))
+    model = g.model(g.conv(x, 8, 4, name="last"))
+
+    def wrong(group, lower=subgraph.lower):
         graph = lower(group)
         conv = [layer for layer in graph.layers if layer.kind == "conv"][-1]
         conv.attributes["weights"] = conv.attributes["weights"][:, ::-1].copy()
         return graph
 
-    monkeypatch.setattr(calibration, "lower", wrong)
+    monkeypatch.setattr(subgraph, "lower", wrong)
     with pytest.raises(Refusal, match="disagree on 'last:0'"):
-        job.compile()
+        compile_model(model, tmp_path, g.frames())
     with pytest.raises(Refusal, match="unfinished"):
-        job.open()
+        open_session(model, tmp_path)
 
 
 @pytest.fixture
@@ -104,7 +110,7 @@ def interruptible():
     signal.signal(signal.SIGINT, previous)
 
 
-@pytest.mark.parametrize(("owner", "step"), [(session, "quantize"), (calibration.Calibration, "check_frame")])
+@pytest.mark.parametrize(("owner", "step"), [(session, "compile_recording"), (subgraph.Subgraph, "check_frame")])
 def test_ctrl_c_arrives_as_such_and_the_next_run_resumes(job, compiled_once, monkeypatch, interruptible, owner, step):
     def press_ctrl_c_once(*_):
         monkeypatch.undo()

@@ -5,11 +5,12 @@ import re
 import numpy as np
 import pytest
 from support.onnx_graphs import GraphBuilder
-from support.quantizing import Job, chain, convs, stored_type
+from support.quantizing import Job, chain, convs, quantize, stored_type
 
+from tidl_ep import Error, _engine
 from tidl_ep._compiler.engine import serialize
 from tidl_ep._compiler.options import Options
-from tidl_ep._compiler.quantize import Settings, check_names, quantize
+from tidl_ep._compiler.quantize import Settings, check_names
 from tidl_ep._compiler.quantize.formats import range_of
 
 MIDDLE = "relu1:0"
@@ -106,7 +107,7 @@ def test_the_lists_of_names_widen_what_they_name(job):
 
 
 def test_an_unknown_name_is_refused_with_near_ones():
-    with pytest.raises(ValueError, match=r"params_16bit_names_list.*'head/conv'.*Did you mean 'head/Conv'"):
+    with pytest.raises(_engine.Error, match=r"params_16bit_names_list.*'head/conv'.*Did you mean 'head/Conv'"):
         check_names(settings_of(params_16bit_names_list="stem, head/conv"), ["stem", "head/Conv"])
 
 
@@ -123,7 +124,7 @@ def test_weights_take_the_stated_width(job):
 def test_progress_can_interrupt_every_stage(job):
     stages = {}
     quantize(job.graph, job.frames, Settings(), lambda stage, done, total: stages.setdefault(stage, []).append(done))
-    assert len(stages) == 3 and all(steps == list(range(len(steps))) for steps in stages.values())
+    assert len(stages) == 2 and all(steps == list(range(len(steps))) for steps in stages.values())
 
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -185,11 +186,11 @@ def test_subgraphs_share_one_file(job, tmp_path):
 )
 def test_a_bad_range_file_is_named_and_kept(job, tmp_path, content, fault):
     (path := tmp_path / "ranges.prototxt").write_bytes(content)
-    with pytest.raises(ValueError, match=rf"quant_params_proto_path.*ranges.prototxt.*{fault}"):
+    with pytest.raises(Error, match=rf"quant_params_proto_path.*ranges.prototxt.*{fault}"):
         compiled(job, quant_params_proto_path=path)
     assert path.read_bytes() == content
 
 
 def test_a_missing_folder_is_refused_before_calibration(tmp_path):
-    with pytest.raises(ValueError, match="folder does not exist"):
+    with pytest.raises(Error, match="folder does not exist"):
         settings_of(quant_params_proto_path=tmp_path / "absent" / "ranges.prototxt")

@@ -6,7 +6,7 @@ from support.onnx_graphs import GraphBuilder
 from support.quantizing import Job, chain, convs, stored_type
 
 from tidl_ep._compiler.quantize import sensitivity
-from tidl_ep._compiler.quantize.precision import Candidate, Menu, Option, allocate
+from tidl_ep._compiler.quantize.precision import Offer, Option, Width, within_budget
 from tidl_ep._compiler.quantize.schemes import Scheme
 
 FAST, SLOW, WIDE = Scheme(8, 4), Scheme(8, 2), Scheme(13)
@@ -14,31 +14,42 @@ FAST, SLOW, WIDE = Scheme(8, 4), Scheme(8, 2), Scheme(13)
 
 def allocation(noises, time_factor=None, weight_noises=None):
     """Twenty equal layers, each with its own input."""
-    menus = {
-        index: Menu([Option(FAST, 100, noise), Option(SLOW, 125, noise / 8)], [Option(WIDE, 190, 0)])
-        for index, noise in enumerate(weight_noises or [0] * 20)
-    }
-    return allocate(menus, {index: Candidate(noise, 0, [index]) for index, noise in enumerate(noises)}, 0, time_factor)
+    groups = [
+        {
+            Width.NARROW: Offer(0, noise, {index: [Option(FAST, 100, of_weights), Option(SLOW, 125, of_weights / 8)]}),
+            Width.WIDE: Offer(0, 0, {index: [Option(WIDE, 190, 0)]}),
+        }
+        for index, (noise, of_weights) in enumerate(zip(noises, weight_noises or [0] * 20, strict=True))
+    ]
+    return within_budget(groups, 1, time_factor)
+
+
+def promoted(plan):
+    return {index for index, pick in enumerate(plan.picks) if pick.width == Width.WIDE}
+
+
+def schemes(plan):
+    return [pick.schemes[index] for index, pick in enumerate(plan.picks)]
 
 
 def test_the_one_harmful_tensor_is_promoted():
     plan = allocation([1e-5] * 19 + [1e-2])
-    assert plan.promoted == {19} and plan.options[19].scheme == WIDE and plan.options[0].scheme == FAST
+    assert promoted(plan) == {19} and schemes(plan) == [FAST] * 19 + [WIDE]
 
 
 def test_promotion_adds_a_tenth_at_most():
     plan = allocation(10.0 ** -np.linspace(0, 9, 20))
-    assert plan.promoted == {0, 1} and plan.cycles <= 1.1 * 2001
+    assert promoted(plan) == {0, 1} and plan.cycles <= 1.1 * 2001
 
 
 def test_an_accurate_network_spends_nothing_unless_told_to():
-    assert not allocation([1e-8] * 20).promoted
-    assert len(allocation([1e-8] * 20, time_factor=1.5).promoted) == 11
+    assert not promoted(allocation([1e-8] * 20))
+    assert len(promoted(allocation([1e-8] * 20, time_factor=1.5))) == 11
 
 
 def test_only_layers_whose_weights_matter_give_up_depth():
     plan = allocation([1e-4] * 20, weight_noises=[1e-6] * 18 + [5e-4] * 2)
-    assert [option.scheme for option in plan.options.values()] == [FAST] * 18 + [SLOW] * 2
+    assert schemes(plan) == [FAST] * 18 + [SLOW] * 2
 
 
 def test_large_three_by_three_layers_are_left_to_winograd():

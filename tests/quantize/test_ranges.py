@@ -5,12 +5,12 @@ import pytest
 from support.onnx_graphs import GraphBuilder
 from support.quantizing import Job, convs, summary_of
 
+from tidl_ep._compiler.calibrate.frames import distinct
 from tidl_ep._compiler.ir import RESULT, Layer, step
 from tidl_ep._compiler.quantize.formats import NARROW, WIDE, Range, format_for, range_of
 from tidl_ep._compiler.quantize.headroom import MOST_STRETCH, stretches
 from tidl_ep._compiler.quantize.importance import weigh_channels
 from tidl_ep._compiler.quantize.ranges import UNBOUNDED, function_bounds, saturated_bounds, search_range, wide_range
-from tidl_ep._compiler.quantize.running import distinct
 from tidl_ep._compiler.quantize.sensitivity import Sensitivity
 
 
@@ -30,7 +30,7 @@ def test_a_summary_keeps_the_records_of_two_frames(rng, rows, channels):
 
 def test_a_repeated_frame_counts_once():
     first, second = [np.zeros(4, np.float32)], [np.zeros((2, 2), np.float32)]
-    assert len(distinct([first, second, [first[0].copy()]])) == 2
+    assert len(distinct([{"x": array} for array in (first[0], second[0], first[0].copy())])) == 2
 
 
 @pytest.mark.parametrize("dtype", [NARROW, WIDE])

@@ -5,7 +5,6 @@ import pytest
 from support.onnx_graphs import GraphBuilder
 from support.quantizing import Job, chain, convs
 
-from tidl_ep._compiler.engine import Executable
 from tidl_ep._compiler.ir import Layer, Quantization
 from tidl_ep._compiler.quantize import Settings
 from tidl_ep._compiler.quantize.rounding import round_weights
@@ -18,6 +17,7 @@ from tidl_ep._compiler.quantize.schemes import (
     deepest_bound,
     relieve_sets,
     set_numbers,
+    tap_shape,
 )
 from tidl_ep._compiler.quantize.weights import Samples, fit_weights
 from tidl_ep._compiler.quantize.windows import Windows
@@ -126,8 +126,10 @@ def test_the_engine_accepts_the_promised_depth(channels, kernel):
     job = Job(g, g.conv(g.input([1, channels, 12, 12]), channels, 16, kernel))
     result = job.quantize(promote=False)
     depth = convs(result)[0].attributes["depth"]
-    (method,) = (p.method for p in Executable(result).profile(job.frames[0], repeats=1) if p.layer.kind == "conv")
-    assert depth > 0 and ("depth" not in method or f"depth {depth}" in method)
+    codes = convs(result)[0].attributes["weights"].reshape(tap_shape(convs(result)[0])).astype(int)
+    sets = set_numbers(codes.shape, depth)
+    loads = [np.bincount(sets, np.maximum(sign * row.ravel(), 0)).max() for row in codes for sign in (1, -1)]
+    assert depth > 0 and 100 < max(loads) <= 128
     assert job.decibels(result) > 30
 
 

@@ -18,9 +18,9 @@ def survey_of(graph, frames):
     return survey
 
 
-def quantize(graph, frames, settings):
+def quantize(graph, frames, settings, progress=lambda *_: None):
     """The default allocation, from all frames and unjudged."""
-    quantizer = Quantizer(survey_of(graph, frames), settings)
+    quantizer = Quantizer(survey_of(graph, frames), settings, progress)
     quantizer.write_ranges(quantizer.planner.default)
     return quantizer.build(quantizer.planner.default)
 

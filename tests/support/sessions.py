@@ -85,7 +85,7 @@ def assert_matches_float(model, feed, results, min_db=25):
     for expected, actual in zip(run_on_cpu(model, feed), results, strict=True):
         assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
         if expected.dtype.kind == "f":
-            assert signal_to_noise(expected, actual) >= min_db
+            assert (decibels := signal_to_noise(expected, actual)) >= min_db, decibels
         else:
             np.testing.assert_array_equal(actual, expected)
 
@@ -96,7 +96,7 @@ def assert_offloads(model, frames, options=None, *, more_feeds=(), subgraphs=1, 
     with tempfile.TemporaryDirectory() as folder:
         compile_model(model, folder, frames, options)
         outcome = run_with_placement(model, folder, feeds)
-    assert (outcome.subgraphs, outcome.on_cpu) == (subgraphs, set(on_cpu))
+    assert (outcome.subgraphs, outcome.on_cpu) == (subgraphs, set(on_cpu)), outcome.on_cpu
     for feed, results in zip(feeds, outcome.results, strict=True):
         assert_matches_float(model, feed, results, min_db)
     return outcome

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
+from .._engine import Error
 from .folding import DATA_MOVEMENT, fold
 from .inference import Declared, Inference, declared_type
 from .ir import FLOAT
@@ -42,7 +43,7 @@ def _read(graph: onnx.GraphProto, opsets: dict[str, int], outer: list[Value], hi
 
     def find(name: str) -> Value:
         if name not in values:
-            raise ValueError(f"the model reads the tensor '{name}', which nothing defines")
+            raise Error(f"the model reads the tensor '{name}', which nothing defines")
         return values[name]
 
     nodes = []
@@ -155,7 +156,7 @@ def _running_order(graph: onnx.GraphProto) -> list[int]:
     try:
         return list(TopologicalSorter(before).static_order())
     except CycleError as error:
-        raise ValueError(f"the model has a cycle through the node '{graph.node[error.args[1][0]].name}'") from None
+        raise Error(f"the model has a cycle through the node '{graph.node[error.args[1][0]].name}'") from None
 
 
 def _declarations(graph: onnx.GraphProto, order: list[int]) -> dict[str, Declared]:

@@ -33,7 +33,7 @@ def _whole_numbers(graph: Graph, statistics: Statistics) -> Iterator[Tensor]:
     def is_whole(tensor: Tensor) -> bool:
         return statistics[tensor].whole and statistics[tensor].reach > 0
 
-    demanded = set(filter(is_whole, reals(graph.outputs))) | {t for t in graph.outputs if t.compared}
+    demanded = {tensor for tensor in reals(graph.outputs) if tensor.compared or is_whole(tensor)}
     for layer in reversed(graph.layers):
         sources = reals(variables(layer))
         jumps = bool(_steps(layer) & JUMPS) or (layer.kind == "cast" and layer.outputs[0].dtype != FLOAT)

@@ -17,8 +17,8 @@ from .ties import Group
 CYCLE_BUDGET = 6e10  # more frames are probed while the cost model keeps the work below this
 MOST_FRAMES = 8
 # A dark or blank frame is nearly even, so its rounding errors are the same at every pixel, and harm like a bias.
-MOST_SCENES = int(__import__("os").environ.get("M", 2))
-SCENE_SHARE = float(__import__("os").environ.get("S", 0.1))
+MOST_SCENES = 2
+SCENE_SHARE = 0.1  # of the estimate, for each
 MOST_PROBES = 192  # past this, neighbouring groups are probed together
 OFF_GRID = np.float32(0.97)  # rounds even values that lie on the real grid, such as pixels
 

@@ -1,7 +1,7 @@
 """Runs the whole model on the integer engine, and compares each output and each part of one with float."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from operator import add
 from typing import Any, NamedTuple
@@ -44,21 +44,31 @@ class Judge:
         self._selected = selected_values(graph)
         self._replay = recording.replay(self._subjects)
         self._truths = list(self._float_results(recording, used, held_out))
+        self._loudest = _dominant([truth.feed for truth in self._truths])
 
     @property
     def held_out(self) -> int:
         return sum(truth.held_out for truth in self._truths)
 
     def figures(self, engines: Sequence[Engine]) -> list[Figure]:
-        tallies: dict[tuple[Value, Value], tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
-        for truth in self._truths:
+        tallies: dict[tuple[Value, Value], dict[int, Any]] = defaultdict(dict)
+        for number, truth in enumerate(self._truths):
             results = self._replay.run(truth.feed, engines)
             for value in self._subjects:
                 for part, expected, actual in self._pairs(value, truth, results[value.name]):
                     tally = Disagreement() if kind_of(part) is Kind.LABEL else Noise()
                     (tally.add_selection if value in self._selected else tally.add)(expected, actual)
-                    tallies[value, part][truth.held_out].append(tally)
-        return [self._figure(value, part, _estimate(*both)) for (value, part), both in tallies.items()]
+                    tallies[value, part][number] = tally
+        return [self._figure(value, part, self._combined(each)) for (value, part), each in tallies.items()]
+
+    def _combined(self, tallies: Mapping[int, Any]) -> Any:
+        """One frame that is louder than all others together would hide how they fare, so they also count alone."""
+        estimates = []
+        for skipped in dict.fromkeys([None, self._loudest]):
+            kept = [(self._truths[number].held_out, tally) for number, tally in tallies.items() if number != skipped]
+            if kept:
+                estimates.append(_estimate([t for held, t in kept if not held], [t for held, t in kept if held]))
+        return min(estimates, key=lambda estimate: estimate.db)
 
     def _float_results(self, recording: Recording, used: Sequence[Feed], held_out: Sequence[Feed]) -> Iterator[Truth]:
         sources = {source for value in self._subjects for source in sources_of_parts(value)}
@@ -93,6 +103,12 @@ class Judge:
         agreement = tally.agreement if isinstance(tally, Disagreement) else None
         name = None if part is value else part.name
         return Figure(value.name, name, round(tally.db, 1), agreement, value in self._final)
+
+
+def _dominant(feeds: Sequence[Feed]) -> int | None:
+    reals = ([array[np.isfinite(array)] for array in feed.values() if array.dtype.kind == "f"] for feed in feeds)
+    powers = [sum(np.square(array, dtype=float).mean() for array in arrays if array.size) for arrays in reals]
+    return int(np.argmax(powers)) if len(feeds) > 2 and 2 * max(powers) > sum(powers) else None
 
 
 def _estimate(used: list[Any], held_out: list[Any]) -> Any:
