@@ -103,7 +103,8 @@ def outcome_of(trial, standard):
     if not is_repeatable(trial):
         return "random"
     if not is_taken:
-        assert_same(run_on_cpu(exported_model(trial.model), trial.feed), trial.expected, 0)
+        if trial.feed:  # ONNX Runtime shows a provider no model that is all constant
+            assert_same(run_on_cpu(exported_model(trial.model), trial.feed), trial.expected, 0)
         return "on the CPU"
     if not all(np.isfinite(array).all() for array in trial.feed.values() if getattr(array, "dtype", 0) == np.float32):
         return "not finite"

@@ -105,7 +105,8 @@ def test_operator_in_fixed_point(name, dynamic):
     model = g.model(*(g.op("MatMul", g.op("Reshape", y, [-1, 1]), np.ones((1, 16))) for y in CASES[name](g, x)))
     frames = g.frames(3)
     graph = quantize(lower_whole(model), [list(frame.values()) for frame in frames], Settings(search_ranges=False))
-    assert any(tensor.quantization for layer in graph.layers[2:] for tensor in layer.outputs)
+    grows = dynamic and name == "shape"  # a product with an open size has no known range
+    assert grows or any(tensor.quantization for layer in graph.layers[2:] for tensor in layer.outputs)
     actual = Executable(graph).run(list(frames[0].values()))
     for result, expected, info in zip(actual, run_on_cpu(model, frames[0]), model.graph.output, strict=True):
         assert_close(result, expected, 0.04, info.name)

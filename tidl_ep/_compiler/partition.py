@@ -186,7 +186,8 @@ def _invented_boundaries(groups: list[Group], rules: Rules) -> _Refusals:
 
 def _light_islands(groups: list[Group], rules: Rules, on_cpu: Set[Node]) -> _Refusals:
     for island in (island for group in groups for island in islands(group.nodes)):
-        if any(is_heavy(node) or _names(node) & rules.allowed_names for node in island):
+        is_fed = any(value.constant is None for node in island for value in node.reads)
+        if is_fed and any(is_heavy(node) or _names(node) & rules.allowed_names for node in island):
             continue
         borders_cpu = any(other in on_cpu for node in island for other in producers(node) + consumers(node))
         if borders_cpu or all(node.is_folded for node in island):

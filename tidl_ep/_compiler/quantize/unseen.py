@@ -25,6 +25,7 @@ GROWTH = 1.35  # when the open sizes double; the square root of a sum grows by 1
 CROP_UNIT = 64  # networks that halve an image need sizes that stay even
 SUMMING = frozenset({"reduce", "cumulative_sum", "matmul", "range"})
 MORE_FRAMES = "calibrate on frames in which it varies as it will in use"
+LARGEST_SIZE = "calibrate on the largest size too"
 
 
 class Doubt(NamedTuple):
