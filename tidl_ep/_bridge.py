@@ -2,7 +2,7 @@
 
 import atexit
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from enum import IntEnum
 from pathlib import Path
@@ -21,7 +21,7 @@ _DTYPES |= {4: "uint16", 9: "bool", 10: "float16", 11: "float64", 12: "uint32", 
 _TYPE_NUMBERS = {np.dtype(name): number for number, name in _DTYPES.items()}
 ELEMENT_TYPES = frozenset(_TYPE_NUMBERS)
 
-Argument = bytes | np.ndarray
+Argument = Mapping[str, object] | np.ndarray  # a record or a tensor
 
 
 class _Answer(IntEnum):
@@ -69,10 +69,10 @@ class Log:
         self._call = call
 
     def note(self, text: str) -> None:
-        _answer(self._call, _Answer.NOTE, [text.encode(errors="backslashreplace")])
+        _answer(self._call, _Answer.NOTE, _message(text))
 
     def warn(self, text: str) -> None:
-        _answer(self._call, _Answer.WARNING, [text.encode(errors="backslashreplace")])
+        _answer(self._call, _Answer.WARNING, _message(text))
 
 
 class Server(Protocol):
@@ -93,7 +93,7 @@ def serve(server: Server) -> None:
             # This takes back a result that was already given. Left without one, the provider raises the signal again.
             _answer(call, _Answer.INTERRUPTION, [])
         except BaseException as error:
-            _answer(call, _Answer.REFUSAL, [(str(error) or repr(error)).encode(errors="backslashreplace")])
+            _answer(call, _Answer.REFUSAL, _message(str(error) or repr(error)))
 
     _handlers.append(_Handler(handle))
     _functions.set_handler(_handlers[-1])
@@ -101,22 +101,30 @@ def serve(server: Server) -> None:
     atexit.register(_functions.set_handler, _Handler())
 
 
-def ask(session: Any, request: str) -> dict[str, list[str]]:
+def ask(session: Any, request: str) -> _key_values.Record:
     """What the session's own provider replies; nothing if it has none of ours."""
     if any(name.startswith("TIDL") for name in session.get_providers()):
         session.set_ep_dynamic_options({f"tidl_ep.{request}": "1"})
     return _key_values.decode(_functions.take().decode())
 
 
+def _message(text: str) -> list[Argument]:
+    """ONNX Runtime takes only UTF-8, which a file's name need not be."""
+    return [{"text": text.encode(errors="backslashreplace").decode()}]
+
+
 def _read(item: _Item) -> Argument:
     content = bytes((ctypes.c_char * item.bytes).from_address(item.data)) if item.bytes else b""
     if item.type == _TEXT:
-        return content
+        return _key_values.decode(content.decode())
     return np.frombuffer(content, _DTYPES[item.type]).reshape([item.shape[axis] for axis in range(item.rank)])
 
 
 def _answer(call: int, kind: _Answer, values: Sequence[Argument]) -> None:
-    arrays = [np.frombuffer(v, np.uint8) if isinstance(v, bytes) else np.asarray(v, order="C") for v in values]
+    arrays = [
+        np.frombuffer(_key_values.encode(v).encode(), np.uint8) if isinstance(v, Mapping) else np.asarray(v, order="C")
+        for v in values
+    ]
     items = [
         _Item(_TYPE_NUMBERS[a.dtype], (c_int64 * a.ndim)(*a.shape), a.ndim, a.ctypes.data, a.nbytes) for a in arrays
     ]

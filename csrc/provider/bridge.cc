@@ -48,9 +48,9 @@ void answer(Call* call, int kind, const Item* items, size_t count) {
     }
     call->answered = kind == kResult || kind == kRefusal;
     if (kind == kResult && call->receive) call->receive(tensors);
-    if (kind == kRefusal) fail(to_text(tensors.at(0)));
-    if (kind == kNote) call->log.note(to_text(tensors.at(0)));
-    if (kind == kWarning) call->log.warn(to_text(tensors.at(0)));
+    if (kind == kRefusal) fail(to_record(tensors.at(0)).text("text"));
+    if (kind == kNote) call->log.note(to_record(tensors.at(0)).text("text"));
+    if (kind == kWarning) call->log.warn(to_record(tensors.at(0)).text("text"));
   } catch (...) {
     call->failure = std::current_exception();
   }
@@ -60,10 +60,10 @@ const char* take() { return (taken = std::exchange(left, {})).c_str(); }
 
 }  // namespace
 
-HostTensor from_text(std::string_view text) { return {ort::kText, {}, std::as_bytes(std::span(text))}; }
+HostTensor from_record(std::string_view text) { return {ort::kText, {}, std::as_bytes(std::span(text))}; }
 
-std::string to_text(const HostTensor& tensor) {
-  return {reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()};
+KeyValues to_record(const HostTensor& item) {
+  return KeyValues({reinterpret_cast<const char*>(item.bytes.data()), item.bytes.size()});
 }
 
 bool call(const void* session, const char* verb, Tensors arguments, const Log& log, const Receiver& receive) {

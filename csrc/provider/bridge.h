@@ -1,5 +1,6 @@
 // The way to Python, where the compiler is. The library has no link to Python: tidl_ep/_bridge.py hands it a callback.
-// A request is a verb and a list of tensors, and so is an answer. Text travels as a tensor of bytes.
+// A request is a verb and a list of items, and so is an answer. An item is a tensor, or else a record in the
+// `key=value` text of the artifacts (runtime/key_values.h).
 #pragma once
 
 #include <functional>
@@ -9,14 +10,15 @@
 
 #include "provider/host_graph.h"
 #include "provider/log.h"
+#include "runtime/key_values.h"
 
 namespace tidl::bridge {
 
 using Tensors = std::span<const HostTensor>;
 using Receiver = std::function<void(Tensors)>;
 
-HostTensor from_text(std::string_view text);
-std::string to_text(const HostTensor& tensor);
+HostTensor from_record(std::string_view text);
+KeyValues to_record(const HostTensor& item);
 
 // Has Python act for `session`. `receive` sees the answer while Python keeps it alive. Throws Error for a refusal.
 // Returns false if Ctrl-C cut it short.

@@ -10,14 +10,13 @@
 #include "provider/onnx_export.h"
 #include "provider/provider.h"
 #include "runtime/key_values.h"
-#include "runtime/text.h"
 
 namespace tidl {
 namespace {
 
-using bridge::from_text;
+using bridge::from_record;
 using bridge::Tensors;
-using bridge::to_text;
+using bridge::to_record;
 
 class CompilationProvider final : public Provider {
  public:
@@ -64,8 +63,7 @@ class CompilationProvider final : public Provider {
 
   bool opened_ = false;
   std::atomic<bool> interrupted_ = false;
-  // For each region its hash, then the aliases of each input and output, which are parted by zero bytes.
-  std::vector<std::string> descriptions_;
+  std::vector<std::string> descriptions_;  // Of each subgraph, as its io file will hold it.
   std::string reason_ = "it has no nodes";
   std::binary_semaphore turn_{1};
 };
@@ -73,10 +71,10 @@ class CompilationProvider final : public Provider {
 class CalibrationKernel final : public Kernel {
  public:
   CalibrationKernel(CompilationProvider& provider, size_t subgraph, const Ports& ports)
-      : provider_(provider), number_(std::to_string(subgraph)), ports_(ports) {}
+      : provider_(provider), region_(key_value_line("region", {std::to_string(subgraph)})), ports_(ports) {}
 
   void compute(OrtKernelContext* context, Stamp& inputs_ready) override {
-    std::vector<HostTensor> arguments = {from_text(number_)};
+    std::vector<HostTensor> arguments = {from_record(region_)};
     for (size_t i = 0; i < ports_.input_names().size(); ++i) arguments.push_back(ports_.input(context, i));
     inputs_ready.set();
     provider_.call_within_run(arguments, [&](Tensors results) {
@@ -90,7 +88,7 @@ class CalibrationKernel final : public Kernel {
 
  private:
   CompilationProvider& provider_;
-  std::string number_;
+  std::string region_;
   const Ports& ports_;
 };
 
@@ -100,11 +98,12 @@ void CompilationProvider::open(const HostGraph& graph) {
   require(find_context_nodes(graph).empty(), "this EPContext model is compiled already; run it with ",
           kExecutionProvider);
   const std::string folder = artifacts_folder(graph), model = graph.model_path();
-  std::vector<HostTensor> arguments = {from_text(folder), from_text(model), from_text(log().shows_notes() ? "1" : "")};
-  for (const auto& [key, value] : given_options()) {
-    arguments.insert(arguments.end(), {from_text(key), from_text(value)});
-  }
-  call("open", arguments);
+  std::string request = key_value_line("folder", {folder}) + key_value_line("model", {model}) +
+                        key_value_line("verbose", {std::to_string(log().shows_notes())});
+  size_t count = 0;
+  for (const auto& [key, value] : given_options())
+    request += key_value_line("option" + std::to_string(count++), {key, value});
+  call("open", {{from_record(request)}});
   opened_ = true;
 }
 
@@ -113,28 +112,30 @@ std::vector<Region> CompilationProvider::find_regions(const HostGraph& graph) {
   if (!opened_) open(graph);
   std::vector<Boundary> boundaries;
   size_t subgraphs = 0;
-  std::map<std::string, std::string> facts;  // For tidl_ep/_compiler/model_files.py.
-  if (settings().replaced_weights->replaces_files_of(graph.model_path()))
-    facts.emplace("tidl_ep.weights_replaced", "1");
-  const std::string model = export_model(graph, facts);
-  call("partition", {{from_text(model)}}, [&](Tensors groups) {
-    for (const HostTensor& group : groups) {
-      const KeyValues names(to_text(group));
-      subgraphs += !names.number("tap");
-      Boundary& boundary = boundaries.emplace_back();
-      for (const std::string& name : names.list("inputs")) boundary.inputs.push_back({name});
-      for (const std::string& name : names.list("outputs")) boundary.outputs.push_back({name});
-    }
-  });
+  const bool replaced = settings().replaced_weights->replaces_files_of(graph.model_path());
+  const std::string model = export_model(graph), facts = key_value_line("weights_replaced", {std::to_string(replaced)});
+  const int64_t size = model.size();
+  call("partition", {{from_record(facts), {ort::kUint8, {&size, 1}, std::as_bytes(std::span(model))}}},
+       [&](Tensors groups) {
+         for (const HostTensor& group : groups) {
+           const KeyValues names = to_record(group);
+           subgraphs += !names.number("tap");
+           Boundary& boundary = boundaries.emplace_back();
+           for (const std::string& name : names.list("inputs")) boundary.inputs.push_back({name});
+           for (const std::string& name : names.list("outputs")) boundary.outputs.push_back({name});
+         }
+       });
 
   std::vector<Region> regions;
   descriptions_.clear();
   for (const Boundary& boundary : boundaries) {
     Region& region = regions.emplace_back(find_region(graph, boundary));
     if ((region.is_tap = regions.size() > subgraphs)) continue;
-    descriptions_.push_back(hash_of(region));
-    for (const auto* side : {&region.inputs, &region.outputs}) {
-      for (const HostValue* value : *side) descriptions_.push_back(join(aliases_of(*value), {"\0", 1}));
+    std::string& description = descriptions_.emplace_back(key_value_line("hash", {hash_of(region)}));
+    for (const auto& [side, values] : {std::pair{"input", &region.inputs}, std::pair{"output", &region.outputs}}) {
+      for (size_t i = 0; i < values->size(); ++i) {
+        description += key_value_line(side + std::to_string(i), aliases_of(*(*values)[i]));
+      }
     }
   }
   return regions;
@@ -143,8 +144,8 @@ std::vector<Region> CompilationProvider::find_regions(const HostGraph& graph) {
 void CompilationProvider::start() {
   if (!opened_) return;
   std::vector<HostTensor> arguments;
-  for (const std::string& text : descriptions_) arguments.push_back(from_text(text));
-  call("start", arguments, [&](Tensors answer) { reason_ = to_text(answer[0]); });
+  for (const std::string& text : descriptions_) arguments.push_back(from_record(text));
+  call("start", arguments, [&](Tensors answer) { reason_ = to_record(answer[0]).text("reason"); });
 }
 
 std::unique_ptr<Kernel> CompilationProvider::make_kernel(size_t subgraph, const Ports& ports, OrtNode**) {

@@ -13,8 +13,7 @@ using namespace ort;
 constexpr size_t kMaxModelBytes = (size_t{1} << 31) - 1;  // Protocol Buffers' limit.
 
 // The field numbers of onnx.proto.
-enum ModelField { kIrVersion = 1, kModelGraph = 7, kOpsetImport = 8, kMetadata = 14 };
-enum EntryField { kEntryKey = 1, kEntryValue = 2 };
+enum ModelField { kIrVersion = 1, kModelGraph = 7, kOpsetImport = 8 };
 enum OpsetField { kOpsetDomain = 1, kOpsetVersion = 2 };
 enum GraphField { kNode = 1, kGraphName = 2, kInitializer = 5, kGraphInput = 11, kGraphOutput = 12, kValueInfo = 13 };
 enum NodeField { kNodeInput = 1, kNodeOutput = 2, kNodeName = 3, kOpType = 4, kAttribute = 5, kNodeDomain = 7 };
@@ -232,7 +231,7 @@ void require_exportable(const HostGraph& graph) {
   require_within_limit(weight_bytes);
 }
 
-std::string export_model(const HostGraph& graph, const std::map<std::string, std::string>& metadata) {
+std::string export_model(const HostGraph& graph) {
   Message model;
   model.integer(kIrVersion, std::max(Graph_GetOnnxIRVersion.get(graph.handle), kFirstIrWithUnlistedWeights));
   std::vector<Text> domains(Graph_GetNumOperatorSets.get(graph.handle));
@@ -240,9 +239,6 @@ std::string export_model(const HostGraph& graph, const std::map<std::string, std
   Graph_GetOperatorSets(graph.handle, domains.data(), versions.data(), domains.size());
   for (size_t i = 0; i < domains.size(); ++i) {
     model.message(kOpsetImport, Message().text(kOpsetDomain, domains[i]).integer(kOpsetVersion, versions[i]));
-  }
-  for (const auto& [key, value] : metadata) {
-    model.message(kMetadata, Message().text(kEntryKey, key).text(kEntryValue, value));
   }
   return model.message(kModelGraph, graph_message(graph)).take();
 }
