@@ -82,27 +82,22 @@ std::span<const std::byte> bytes_from_python(const py::bytes& data) {
   return std::as_bytes(std::span(text));
 }
 
-py::dict traits_to_python(const LayerTraits& traits) {
+py::list kinds_to_python() {
   constexpr const char* kFormats[] = {"any", "float_only", "copies", "copies_or_converts"};
   constexpr const char* kHolds[] = {"integer", "integers", "real", "reals", "numbers", "text"};
-  py::list attributes;
-  for (const AttributeRule& rule : traits.attributes) {
-    attributes.append(py::make_tuple(rule.name, kHolds[static_cast<int>(rule.holds)], rule.optional));
+  py::list kinds;
+  for (const auto& [name, kind] : layer_kinds()) {
+    const LayerSchema& schema = kind.schema;
+    py::list traits, attributes;
+    for (const auto& [word, trait] : kTraitNames) {
+      if (schema.has(trait)) traits.append(word);
+    }
+    for (const AttributeRule& rule : schema.attributes) {
+      attributes.append(py::make_tuple(rule.name, kHolds[static_cast<int>(rule.holds)], rule.optional, rule.note));
+    }
+    kinds.append(py::make_tuple(name, schema.inputs, kFormats[static_cast<int>(schema.formats)], traits, attributes));
   }
-  return py::dict(py::arg("formats") = kFormats[static_cast<int>(traits.formats)],
-                  py::arg("ends_in_function") = traits.ends_in_function, py::arg("attributes") = attributes);
-}
-
-py::dict layer_traits() {
-  py::dict traits;
-  for (const auto& [name, kind] : layer_kinds()) traits[py::cast(name)] = traits_to_python(kind.traits);
-  return traits;
-}
-
-py::dict layer_formats() {
-  py::dict formats;
-  for (const auto& [name, traits] : layer_traits()) formats[name] = traits["formats"];
-  return formats;
+  return kinds;
 }
 
 py::dict step_arities() {
@@ -114,8 +109,7 @@ py::dict step_arities() {
 
 const bool added = add_bindings([](py::module_& module) {
   module.attr("FORMAT_VERSION") = kFormatVersion;
-  module.def("layer_traits", &layer_traits);
-  module.def("layer_formats", &layer_formats);
+  module.def("layer_kinds", &kinds_to_python);
   module.def("step_arities", &step_arities);
   module.def("serialize", [](const py::tuple& graph, std::string_view metadata) {
     return py::bytes(without_gil([&, stored = graph_from_python(graph)] { return serialize(stored, metadata); }));

@@ -1,7 +1,7 @@
 """The C++ engine. `tidl_ep._compiler.engine` is its friendly face."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, TypedDict, final
+from typing import Any, TypeAlias, final
 
 import numpy as np
 
@@ -12,13 +12,8 @@ _Layer: TypeAlias = tuple[str, str, list[int], list[int], dict[str, np.ndarray |
 # tensors, layers, inputs, outputs
 _Graph: TypeAlias = tuple[list[_Tensor], list[_Layer], list[int], list[int]]
 
-_Formats: TypeAlias = Literal["any", "float_only", "copies", "copies_or_converts"]
-_Holds: TypeAlias = Literal["integer", "integers", "real", "reals", "numbers", "text"]
-
-class _LayerTraits(TypedDict):
-    formats: _Formats
-    ends_in_function: bool  # if so, it also has the attributes operands, steps and arguments
-    attributes: list[tuple[str, _Holds, bool]]  # name, content, and whether it is optional
+# name, inputs, formats, traits, and each attribute's name, content, whether it is optional, and a note
+_Kind: TypeAlias = tuple[str, str, str, list[str], list[tuple[str, str, bool, str]]]
 
 FORMAT_VERSION: int
 
@@ -27,11 +22,8 @@ class Error(RuntimeError): ...
 def kernel_families() -> list[str]:
     """The families that this CPU can run, the fastest last."""
 
-def layer_traits() -> dict[str, _LayerTraits]:
+def layer_kinds() -> list[_Kind]:
     """What each kind of layer declares in its `register_layer` call."""
-
-def layer_formats() -> dict[str, _Formats]:
-    """What each kind of layer asks of the formats of its real-valued tensors."""
 
 def step_arities() -> dict[str, int]:
     """How many arguments each step of an element-wise function takes."""

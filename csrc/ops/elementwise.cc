@@ -22,7 +22,10 @@ class Elementwise final : public Layer {
   Function function_;
 };
 
-const bool registered = register_layer<Elementwise>("elementwise", {.formats = Formats::any, .ends_in_function = true});
+const bool registered = register_layer<Elementwise>(
+    "elementwise", {.inputs = "only the function's operands; without steps, one tensor to convert",
+                    .formats = Formats::any,
+                    .traits = kTakesFunction | kStreams | kCheap});
 
 }  // namespace
 }  // namespace tidl

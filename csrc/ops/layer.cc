@@ -34,13 +34,13 @@ void LayerKind::check(const Attributes& attributes) const {
   constexpr const char* kContents[] = {"one int64",       "int64 numbers", "one float32",
                                        "float32 numbers", "numbers",       "text"};
   for (const auto& [key, value] : attributes.values) {
-    const AttributeRule* rule = find_rule(traits.attributes, key);
-    if (!rule && traits.ends_in_function) rule = find_rule(kFunctionAttributes, key);
+    const AttributeRule* rule = find_rule(schema.attributes, key);
+    if (!rule && schema.has(kTakesFunction)) rule = find_rule(kFunctionAttributes, key);
     require(rule != nullptr, "the attribute '", key, "' is unknown; upgrade tidl-ep or compile the model again");
     require(fits(value, rule->holds), "the attribute '", key, "' has the wrong type: it must hold ",
             kContents[static_cast<int>(rule->holds)]);
   }
-  for (const AttributeRule& rule : traits.attributes) {
+  for (const AttributeRule& rule : schema.attributes) {
     require(rule.optional || attributes.has(std::string(rule.name)), "the attribute '", rule.name, "' is missing");
   }
 }

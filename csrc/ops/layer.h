@@ -13,6 +13,7 @@
 #include "base/memory.h"
 #include "kernels/kernels.h"
 #include "kernels/math.h"
+#include "ops/layer_kind.h"
 
 namespace tidl {
 
@@ -121,37 +122,12 @@ struct LayerSource {
   }
 };
 
-// What a kind of layer asks of the formats of its real-valued tensors. The quantizer reads this.
-enum class Formats {
-  any,                 // Each may be u8, i16 or f32, whatever the others are.
-  float_only,          // All are f32.
-  copies,              // Codes are copied as they are, so a channel and its copy need the same format.
-  copies_or_converts,  // Any will do, but it is faster and loses nothing when they match as for `copies`.
-};
-
-// What an attribute holds. Integers are int64 and reals float32; `numbers` is an array whose type the layer checks.
-enum class Holds { integer, integers, real, reals, numbers, text };
-constexpr bool kOptional = true;
-
-struct AttributeRule {
-  std::string_view name;
-  Holds holds;
-  bool optional = false;
-};
-
-// All that is known of a kind of layer without creating one.
-struct LayerTraits {
-  Formats formats;
-  bool ends_in_function = false;  // If so, it also has the attributes that function.h describes.
-  std::vector<AttributeRule> attributes = {};
-};
-
 struct LayerKind {
   std::string_view name;
-  LayerTraits traits;
+  LayerSchema schema;
   std::unique_ptr<Layer> (*create)(const LayerSource&);
 
-  // Refuses what the traits do not declare. A newer compiler may have written it, and ignoring it would be wrong.
+  // Refuses what the schema does not declare. A newer compiler may have written it, and ignoring it would be wrong.
   void check(const Attributes& attributes) const;
 };
 
@@ -159,10 +135,10 @@ struct LayerKind {
 const std::map<std::string_view, LayerKind>& layer_kinds();
 bool add_layer_kind(const LayerKind& kind);
 
-// Each layer's file ends with: const bool registered = register_layer<Pool>("pool", {.formats = Formats::any});
+// Each layer's file ends with: const bool registered = register_layer<Pool>("pool", {.inputs = "image", ...});
 template <class Kind>
-bool register_layer(std::string_view name, LayerTraits traits) {
-  return add_layer_kind({name, std::move(traits), [](const LayerSource& source) -> std::unique_ptr<Layer> {
+bool register_layer(std::string_view name, LayerSchema schema) {
+  return add_layer_kind({name, std::move(schema), [](const LayerSource& source) -> std::unique_ptr<Layer> {
                            return std::make_unique<Kind>(source);
                          }});
 }

@@ -87,7 +87,7 @@ std::unique_ptr<Layer> create_layer(const LayerDef& layer, DataFlow& flow, const
   require(kind != layer_kinds().end(), "this kind of layer is unknown; upgrade tidl-ep or compile the model again");
   require(!layer.outputs.empty(), "it has no output");
   const LayerSource source{layer.attributes, flow.read(layer.inputs), flow.write(layer.outputs), kernels};
-  if (kind->second.traits.formats == Formats::float_only) {
+  if (kind->second.schema.formats == Formats::float_only) {
     for (const auto* tensors : {&source.inputs, &source.outputs}) {
       for (const TensorDef* tensor : *tensors) {
         require(!tensor->format.quantized(), "it takes only floats, but '", tensor->name, "' is quantized");

@@ -108,7 +108,7 @@ RangeWatch::RangeWatch(const LoadedGraph& loaded, Expectations expectations)
 void RangeWatch::watch(size_t layer) {
   const LayerDef& definition = loaded_.graph.layers[layer];
   const Format& format = loaded_.graph.tensors[definition.outputs[0]].format;
-  const Formats formats = layer_kinds().at(definition.kind).traits.formats;
+  const Formats formats = layer_kinds().at(definition.kind).schema.formats;
   const bool reads_floats = std::ranges::any_of(
       definition.inputs, [&](int32_t tensor) { return loaded_.graph.tensors[tensor].format.type == DType::f32; });
   const bool converts = formats == Formats::any || (formats == Formats::copies_or_converts && reads_floats);

@@ -94,17 +94,20 @@ class Conv final : public Layer {
   mutable std::unique_ptr<Method> methods_[3];
 };
 
-const bool registered = register_layer<Conv>("conv", {.formats = Formats::any,
-                                                      .ends_in_function = true,
-                                                      .attributes = {{"weights", Holds::numbers},
-                                                                     {"bias", Holds::reals},
-                                                                     {"groups", Holds::integer},
-                                                                     {"strides", Holds::integers},
-                                                                     {"dilations", Holds::integers},
-                                                                     {"pads", Holds::integers},
-                                                                     {"padding", Holds::text},
-                                                                     {"scales", Holds::reals, kOptional},
-                                                                     {"depth", Holds::integer, kOptional}}});
+const bool registered =
+    register_layer<Conv>("conv", {.inputs = "image",
+                                  .formats = Formats::any,
+                                  .traits = kFuses | kWeighted | kStreams,
+                                  .attributes = {{"weights", Holds::numbers, kRequired,
+                                                  "float32, int8 or int16; outputs, height, width, inputs of a group"},
+                                                 {"bias", Holds::reals},
+                                                 {"groups", Holds::integer},
+                                                 {"strides", Holds::integers},
+                                                 {"dilations", Holds::integers},
+                                                 {"pads", Holds::integers},
+                                                 {"padding", Holds::text},
+                                                 {"scales", Holds::reals, kOptional, "with integer weights"},
+                                                 {"depth", Holds::integer, kOptional}}});
 
 }  // namespace
 }  // namespace tidl::conv

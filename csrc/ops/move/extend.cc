@@ -190,9 +190,14 @@ class Repeat : public Mover {
 };
 
 const bool registered =
-    register_layer<Pad>("pad", {.formats = Formats::copies, .attributes = {{"mode", Holds::text}}}) &&
-    register_layer<Repeat<true>>("expand", {.formats = Formats::copies}) &&
-    register_layer<Repeat<false>>("tile", {.formats = Formats::copies});
+    register_layer<Pad>("pad", {.inputs = "data, pads, [value]",
+                                .formats = Formats::copies,
+                                .traits = kJoins,
+                                .attributes = {{"mode", Holds::text}}}) &&
+    register_layer<Repeat<true>>(
+        "expand", {.inputs = "data, shape", .formats = Formats::copies, .traits = kSelects | kSizedByInput}) &&
+    register_layer<Repeat<false>>(
+        "tile", {.inputs = "data, the numbers of copies", .formats = Formats::copies, .traits = kSelects});
 
 }  // namespace
 }  // namespace tidl

@@ -120,8 +120,10 @@ class Gather : public Mover {
   int64_t axis_;
 };
 
-const bool registered =
-    register_layer<Gather>("gather", {.formats = Formats::copies, .attributes = {{"axis", Holds::integer}}});
+const bool registered = register_layer<Gather>("gather", {.inputs = "data, indices",
+                                                          .formats = Formats::copies,
+                                                          .traits = kSelects | kCommutes,
+                                                          .attributes = {{"axis", Holds::integer}}});
 
 }  // namespace
 }  // namespace tidl

@@ -178,16 +178,22 @@ class ScatterRuns : public Mover {
 };
 
 const bool registered =
-    register_layer<GatherRuns<ByElement>>("gather_elements",
-                                          {.formats = Formats::copies, .attributes = {{"axis", Holds::integer}}}) &&
-    register_layer<GatherRuns<ByTuple>>("gather_nd",
-                                        {.formats = Formats::copies, .attributes = {{"batch_axes", Holds::integer}}}) &&
-    register_layer<ScatterRuns<ByElement>>(
-        "scatter_elements",
-        {.formats = Formats::float_only, .attributes = {{"axis", Holds::integer}, {"reduction", Holds::text}}}) &&
-    register_layer<ScatterRuns<ByTuple>>(
-        "scatter_nd",
-        {.formats = Formats::float_only, .attributes = {{"batch_axes", Holds::integer}, {"reduction", Holds::text}}});
+    register_layer<GatherRuns<ByElement>>(
+        "gather_elements",
+        {.inputs = "data, indices", .formats = Formats::copies, .attributes = {{"axis", Holds::integer}}}) &&
+    register_layer<GatherRuns<ByTuple>>(
+        "gather_nd",
+        {.inputs = "data, indices", .formats = Formats::copies, .attributes = {{"batch_axes", Holds::integer}}}) &&
+    register_layer<ScatterRuns<ByElement>>("scatter_elements",
+                                           {.inputs = "data, indices, updates",
+                                            .formats = Formats::float_only,
+                                            .traits = kJoins,
+                                            .attributes = {{"axis", Holds::integer}, {"reduction", Holds::text}}}) &&
+    register_layer<ScatterRuns<ByTuple>>("scatter_nd",
+                                         {.inputs = "data, indices, updates",
+                                          .formats = Formats::float_only,
+                                          .traits = kJoins,
+                                          .attributes = {{"batch_axes", Holds::integer}, {"reduction", Holds::text}}});
 
 }  // namespace
 }  // namespace tidl

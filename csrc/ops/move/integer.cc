@@ -113,8 +113,8 @@ class Integer : public Layer {
   DType output_type_;
 };
 
-const bool registered =
-    register_layer<Integer>("integer", {.formats = Formats::float_only, .attributes = {{"op", Holds::text}}});
+const bool registered = register_layer<Integer>(
+    "integer", {.inputs = "1 to 3 operands", .formats = Formats::float_only, .attributes = {{"op", Holds::text}}});
 
 }  // namespace
 }  // namespace tidl

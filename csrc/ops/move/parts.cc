@@ -184,10 +184,14 @@ class Slice : public Mover {
   std::vector<int64_t> axes_;
 };
 
-const bool registered =
-    register_layer<Concat>("concat",
-                           {.formats = Formats::copies_or_converts, .attributes = {{"axis", Holds::integer}}}) &&
-    register_layer<Slice>("slice", {.formats = Formats::copies, .attributes = {{"axes", Holds::integers}}});
+const bool registered = register_layer<Concat>("concat", {.inputs = "the parts",
+                                                          .formats = Formats::copies_or_converts,
+                                                          .traits = kSelects | kCommutes | kJoins,
+                                                          .attributes = {{"axis", Holds::integer}}}) &&
+                        register_layer<Slice>("slice", {.inputs = "data, starts, ends, steps",
+                                                        .formats = Formats::copies,
+                                                        .traits = kSelects | kCommutes,
+                                                        .attributes = {{"axes", Holds::integers}}});
 
 }  // namespace
 }  // namespace tidl

@@ -140,14 +140,22 @@ class Blocks : public Mover {
 };
 
 const bool registered =
-    register_layer<Transpose>("transpose",
-                              {.formats = Formats::copies_or_converts, .attributes = {{"order", Holds::integers}}}) &&
-    register_layer<Reshape>(
-        "reshape", {.formats = Formats::copies, .attributes = {{"zero_copies", Holds::integers, kOptional}}}) &&
-    register_layer<Blocks<true>>("depth_to_space",
-                                 {.formats = Formats::copies, .attributes = {{"blocks", Holds::integers}}}) &&
-    register_layer<Blocks<false>>("space_to_depth",
-                                  {.formats = Formats::copies, .attributes = {{"blocks", Holds::integers}}});
+    register_layer<Transpose>("transpose", {.inputs = "data",
+                                            .formats = Formats::copies_or_converts,
+                                            .traits = kSelects | kCommutes | kReorders | kCheap,
+                                            .attributes = {{"order", Holds::integers}}}) &&
+    register_layer<Reshape>("reshape", {.inputs = "data, shape",
+                                        .formats = Formats::copies,
+                                        .traits = kSelects | kCommutes | kReorders | kSizedByInput | kCheap,
+                                        .attributes = {{"zero_copies", Holds::integers, kOptional}}}) &&
+    register_layer<Blocks<true>>("depth_to_space", {.inputs = "image",
+                                                    .formats = Formats::copies,
+                                                    .traits = kSelects | kCommutes,
+                                                    .attributes = {{"blocks", Holds::integers}}}) &&
+    register_layer<Blocks<false>>("space_to_depth", {.inputs = "image",
+                                                     .formats = Formats::copies,
+                                                     .traits = kSelects | kCommutes,
+                                                     .attributes = {{"blocks", Holds::integers}}});
 
 }  // namespace
 }  // namespace tidl

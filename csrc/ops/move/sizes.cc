@@ -160,11 +160,15 @@ class Require : public Layer {
 };
 
 const bool registered =
-    register_layer<ShapeOf>("shape", {.formats = Formats::any}) &&
-    register_layer<Product>("product", {.formats = Formats::float_only}) &&
-    register_layer<Range>("range", {.formats = Formats::float_only}) &&
-    register_layer<Cast>("cast", {.formats = Formats::float_only}) &&
-    register_layer<Require>("require", {.formats = Formats::float_only, .attributes = {{"failure", Holds::text}}});
+    register_layer<ShapeOf>("shape", {.inputs = "data", .formats = Formats::any, .traits = kReadsShapeOnly | kCheap}) &&
+    register_layer<Product>("product", {.inputs = "data", .formats = Formats::float_only}) &&
+    register_layer<Range>("range",
+                          {.inputs = "start, limit, step", .formats = Formats::float_only, .traits = kAccumulates}) &&
+    register_layer<Cast>("cast", {.inputs = "data", .formats = Formats::float_only, .traits = kCheap}) &&
+    register_layer<Require>(
+        "require", {.inputs = "a condition, then sizes; it gives [1], or refuses the run if the condition is 0",
+                    .formats = Formats::float_only,
+                    .attributes = {{"failure", Holds::text, kRequired, "the error, with `{}` for each size"}}});
 
 }  // namespace
 }  // namespace tidl

@@ -160,8 +160,9 @@ class Attention : public FloatLayer {
 };
 
 const bool registered =
-    register_layer<Attention>("attention", {.formats = Formats::any,
-                                            .ends_in_function = true,
+    register_layer<Attention>("attention", {.inputs = "query, key, value, [mask]",
+                                            .formats = Formats::any,
+                                            .traits = kFuses,
                                             .attributes = {{"scale", Holds::real},
                                                            {"causal", Holds::integer, kOptional},
                                                            {"query_split", Holds::integer, kOptional},

@@ -33,10 +33,10 @@ class CumulativeSum : public LineTransform {
 };
 
 const bool registered = register_layer<CumulativeSum>(
-    "cumulative_sum",
-    {.formats = Formats::any,
-     .ends_in_function = true,
-     .attributes = {{"axes", Holds::integers}, {"exclusive", Holds::integer}, {"reverse", Holds::integer}}});
+    "cumulative_sum", {.inputs = "data",
+                       .formats = Formats::any,
+                       .traits = kFuses | kAccumulates,
+                       .attributes = {kAxisRange, {"exclusive", Holds::integer}, {"reverse", Holds::integer}}});
 
 }  // namespace
 }  // namespace tidl

@@ -69,8 +69,9 @@ class MatMul : public FloatLayer {
 };
 
 const bool registered =
-    register_layer<MatMul>("matmul", {.formats = Formats::any,
-                                      .ends_in_function = true,
+    register_layer<MatMul>("matmul", {.inputs = "a, b",
+                                      .formats = Formats::any,
+                                      .traits = kFuses | kAccumulates,
                                       .attributes = {{"a_split", Holds::integer, kOptional},
                                                      {"a_order", Holds::integers, kOptional},
                                                      {"b_split", Holds::integer, kOptional},

@@ -53,12 +53,13 @@ class Normalize : public LineTransform {
   int64_t group_;  // How many neighbouring channels share their statistics.
 };
 
-const bool registered = register_layer<Normalize>("normalize", {.formats = Formats::any,
-                                                                .ends_in_function = true,
-                                                                .attributes = {{"axes", Holds::integers},
-                                                                               {"centre", Holds::integer},
-                                                                               {"epsilon", Holds::real},
-                                                                               {"group", Holds::integer, kOptional}}});
+const bool registered = register_layer<Normalize>(
+    "normalize",
+    {.inputs = "data",
+     .formats = Formats::any,
+     .traits = kFuses | kNormalises,
+     .attributes = {
+         kAxisRange, {"centre", Holds::integer}, {"epsilon", Holds::real}, {"group", Holds::integer, kOptional}}});
 
 }  // namespace
 }  // namespace tidl

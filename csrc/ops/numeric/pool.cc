@@ -201,12 +201,15 @@ std::vector<AttributeRule> window_and(std::vector<AttributeRule> more) {
   return more;
 }
 
-const bool registered =
-    register_layer<MaxPool>(
-        "max_pool", {.formats = Formats::copies_or_converts, .ends_in_function = true, .attributes = window_and({})}) &&
-    register_layer<SumPool>(
-        "sum_pool",
-        {.formats = Formats::any, .ends_in_function = true, .attributes = window_and({{"divisor", Holds::text}})});
+// A maximum is much faster on codes, so no function is fused into it.
+const bool registered = register_layer<MaxPool>("max_pool", {.inputs = "image of 1 to 3 spatial axes",
+                                                             .formats = Formats::copies_or_converts,
+                                                             .traits = kTakesFunction | kStreams | kSelects,
+                                                             .attributes = window_and({})}) &&
+                        register_layer<SumPool>("sum_pool", {.inputs = "image of 1 to 3 spatial axes",
+                                                             .formats = Formats::any,
+                                                             .traits = kFuses | kStreams,
+                                                             .attributes = window_and({{"divisor", Holds::text}})});
 
 }  // namespace
 }  // namespace tidl

@@ -139,14 +139,15 @@ class TopK : public Layer {
   bool largest_;
 };
 
-const bool registered =
-    register_layer<ArgExtreme>("arg_extreme", {.formats = Formats::any,
-                                               .attributes = {{"axes", Holds::integers},
-                                                              {"keep_axes", Holds::integer},
-                                                              {"largest", Holds::integer},
-                                                              {"last", Holds::integer}}}) &&
-    register_layer<TopK>(
-        "top_k", {.formats = Formats::any, .attributes = {{"axes", Holds::integers}, {"largest", Holds::integer}}});
+const bool registered = register_layer<ArgExtreme>("arg_extreme", {.inputs = "data",
+                                                                   .formats = Formats::any,
+                                                                   .attributes = {kAxisRange,
+                                                                                  {"keep_axes", Holds::integer},
+                                                                                  {"largest", Holds::integer},
+                                                                                  {"last", Holds::integer}}}) &&
+                        register_layer<TopK>("top_k", {.inputs = "data, k; it gives values and indices",
+                                                       .formats = Formats::any,
+                                                       .attributes = {kAxisRange, {"largest", Holds::integer}}});
 
 }  // namespace
 }  // namespace tidl

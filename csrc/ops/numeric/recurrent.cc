@@ -168,14 +168,16 @@ class Recurrent : public Layer {
   int64_t hidden_, width_;
 };
 
-const bool registered = register_layer<Recurrent>("recurrent", {.formats = Formats::float_only,
-                                                                .attributes = {{"cell", Holds::text},
-                                                                               {"reverse", Holds::integer},
-                                                                               {"weights", Holds::reals},
-                                                                               {"bias", Holds::reals, kOptional},
-                                                                               {"gate", Holds::text},
-                                                                               {"candidate", Holds::text},
-                                                                               {"output", Holds::text}}});
+const bool registered = register_layer<Recurrent>(
+    "recurrent", {.inputs = "the gates' inputs, [initial states]; it gives the sequence and the final states",
+                  .formats = Formats::float_only,
+                  .attributes = {{"cell", Holds::text},
+                                 {"reverse", Holds::integer},
+                                 {"weights", Holds::reals},
+                                 {"bias", Holds::reals, kOptional},
+                                 {"gate", Holds::text, kRequired, "an activation"},
+                                 {"candidate", Holds::text, kRequired, "an activation"},
+                                 {"output", Holds::text, kRequired, "an activation"}}});
 
 }  // namespace
 }  // namespace tidl

@@ -179,14 +179,15 @@ class ReduceIntegers : public Layer {
 };
 
 const bool registered =
-    register_layer<Reduce>(
-        "reduce", {.formats = Formats::any,
-                   .ends_in_function = true,
-                   .attributes = {{"axes", Holds::integers}, {"keep_axes", Holds::integer}, {"op", Holds::text}}}) &&
-    register_layer<ReduceIntegers>(
-        "reduce_integers",
-        {.formats = Formats::float_only,
-         .attributes = {{"axes", Holds::integers}, {"keep_axes", Holds::integer}, {"op", Holds::text}}});
+    register_layer<Reduce>("reduce",
+                           {.inputs = "data",
+                            .formats = Formats::any,
+                            .traits = kFuses | kStreams | kAccumulates,
+                            .attributes = {kAxisRange, {"keep_axes", Holds::integer}, {"op", Holds::text}}}) &&
+    register_layer<ReduceIntegers>("reduce_integers",
+                                   {.inputs = "data",
+                                    .formats = Formats::float_only,
+                                    .attributes = {kAxisRange, {"keep_axes", Holds::integer}, {"op", Holds::text}}});
 
 }  // namespace
 }  // namespace tidl

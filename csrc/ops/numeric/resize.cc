@@ -293,10 +293,14 @@ const std::vector<AttributeRule> kAttributes = {{"entries", Holds::integers},
                                                 {"fill", Holds::real, kOptional}};
 
 const bool registered =
-    register_layer<Resize>("resize", {.formats = Formats::any, .ends_in_function = true, .attributes = kAttributes}) &&
-    register_layer<Resize>(
-        "resize_nearest",
-        {.formats = Formats::copies_or_converts, .ends_in_function = true, .attributes = kAttributes});
+    register_layer<Resize>("resize", {.inputs = "data, scales or sizes",
+                                      .formats = Formats::any,
+                                      .traits = kFuses | kStreams,
+                                      .attributes = kAttributes}) &&
+    register_layer<Resize>("resize_nearest", {.inputs = "data, scales or sizes",
+                                              .formats = Formats::copies_or_converts,
+                                              .traits = kFuses | kStreams | kSelects | kCommutes | kSizedByInput,
+                                              .attributes = kAttributes});
 
 }  // namespace
 }  // namespace tidl

@@ -225,11 +225,13 @@ class DeformedWindows : public FloatLayer {
 const bool registered =
     register_layer<GridSample>(
         "grid_sample",
-        {.formats = Formats::any,
-         .ends_in_function = true,
+        {.inputs = "image, positions",
+         .formats = Formats::any,
+         .traits = kFuses,
          .attributes = {{"mode", Holds::text}, {"padding", Holds::text}, {"align_corners", Holds::integer}}}) &&
-    register_layer<DeformedWindows>("deformed_windows", {.formats = Formats::any,
-                                                         .ends_in_function = true,
+    register_layer<DeformedWindows>("deformed_windows", {.inputs = "image, offsets, [gains]",
+                                                         .formats = Formats::any,
+                                                         .traits = kTakesFunction,
                                                          .attributes = {{"kernel", Holds::integers},
                                                                         {"strides", Holds::integers},
                                                                         {"dilations", Holds::integers},

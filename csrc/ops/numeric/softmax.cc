@@ -40,7 +40,7 @@ class Softmax : public LineTransform {
 };
 
 const bool registered = register_layer<Softmax>(
-    "softmax", {.formats = Formats::any, .ends_in_function = true, .attributes = {{"axes", Holds::integers}}});
+    "softmax", {.inputs = "data", .formats = Formats::any, .traits = kFuses | kNormalises, .attributes = {kAxisRange}});
 
 }  // namespace
 }  // namespace tidl
