@@ -9,11 +9,15 @@ from importlib.metadata import packages_distributions
 from importlib.util import resolve_name
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 
 # Each may use those before it.
 CPP_FOLDERS = ["base", "kernels", "ops", "runtime", "provider"]
 PYTHON_PACKAGES = ["_drawing", "_compiler", "_data", "_importers", "_tools"]
+COMPILER_STAGES = ["graph", "read", "lower", "partition", "simplify", "calibrate", "quantize", "target", "write"]
+QUANTIZER_STAGES = ["formats", "ranges", "precision", "weights"]
 
 
 def includes():
@@ -63,10 +67,18 @@ def test_includes_run_one_way():
     TopologicalSorter(graph).prepare()  # raises on a cycle
 
 
-def test_imports_run_one_way():
+@pytest.mark.parametrize(
+    ("package", "order"),
+    [
+        ("tidl_ep", PYTHON_PACKAGES),
+        ("tidl_ep._compiler", COMPILER_STAGES),
+        ("tidl_ep._compiler.quantize", QUANTIZER_STAGES),
+    ],
+)
+def test_imports_run_one_way(package, order):
     graph = imports()
-    assert {path.parent.name for path in ROOT.glob("tidl_ep/*/__init__.py")} == set(PYTHON_PACKAGES)
-    assert upward_edges(graph, PYTHON_PACKAGES, lambda name: name.removeprefix("tidl_ep.").split(".")[0]) == []
+    assert {path.parent.name for path in ROOT.joinpath(*package.split(".")).glob("*/__init__.py")} == set(order)
+    assert upward_edges(graph, order, lambda name: name.removeprefix(f"{package}.").split(".")[0]) == []
     TopologicalSorter(graph).prepare()  # raises on a cycle
 
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from tidl_ep._compiler.ops import LOWERINGS
+from tidl_ep._compiler.lower.ops import LOWERINGS
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "operators.md"
 HEADER = "| Operators | Supported forms |\n|---|---|\n"

@@ -11,7 +11,8 @@ from support.engine import assert_same_bits
 from support.sessions import Level, run_with_placement, settings
 
 from tidl_ep import _engine
-from tidl_ep._compiler.engine import deserialize
+from tidl_ep._compiler.graph.engine import deserialize
+from tidl_ep._compiler.graph.schema import KINDS
 
 HERE = Path(__file__).parent
 FOLDERS = sorted(HERE.glob("format_*/*/*_bits"))
@@ -35,4 +36,4 @@ def test_a_released_hash_of_a_split_still_matches():
 
 def test_they_hold_every_kind_of_layer():
     graphs = [deserialize(path.read_bytes())[0] for path in HERE.glob("format_*/*/*/*_net.bin")]
-    assert {layer.kind for graph in graphs for layer in graph.layers} == set(_engine.layer_formats())
+    assert {layer.kind for graph in graphs for layer in graph.layers} == set(KINDS)

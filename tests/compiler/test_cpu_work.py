@@ -10,7 +10,7 @@ from support.sessions import CPU, Level, compile_model
 
 import tidl_ep
 from tidl_ep._compiler.partition import main_reason, partition
-from tidl_ep._compiler.reader import read_graph
+from tidl_ep._compiler.read.reader import read_graph
 
 MICROSOFT = {"domain": "com.microsoft"}
 FORM = 0.02, np.uint8(128)

@@ -5,9 +5,9 @@ import pytest
 from support.onnx_graphs import GraphBuilder
 from support.sessions import Refusal, assert_offloads, compile_model
 
-from tidl_ep._compiler.ops import LOWERINGS
+from tidl_ep._compiler.lower.ops import LOWERINGS
 from tidl_ep._compiler.partition import partition
-from tidl_ep._compiler.reader import read_graph
+from tidl_ep._compiler.read.reader import read_graph
 
 
 def break_lowering(monkeypatch, op_type, error):

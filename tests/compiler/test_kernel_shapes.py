@@ -6,7 +6,7 @@ from onnx import TensorProto, helper
 from support.onnx_graphs import GraphBuilder, run_on_cpu
 from support.sessions import assert_offloads
 
-from tidl_ep._compiler.reader import read_graph
+from tidl_ep._compiler.read.reader import read_graph
 
 
 def unshaped(model):

@@ -18,7 +18,7 @@ from support.onnx_graphs import run_on_cpu
 from support.sessions import Level, compile_model, exported_model, run_with_placement, settings
 
 from tidl_ep._compiler.partition import Rules, partition
-from tidl_ep._compiler.reader import read_graph
+from tidl_ep._compiler.read.reader import read_graph
 
 FALLBACK_OPSET, FALLBACK_IR_VERSION = 22, 10
 NOT_REPEATABLE = ("Random", "Bernoulli", "Multinomial")

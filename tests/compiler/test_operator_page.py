@@ -1,7 +1,7 @@
 import runpy
 from pathlib import Path
 
-from tidl_ep._compiler.ops import LOWERINGS
+from tidl_ep._compiler.lower.ops import LOWERINGS
 
 
 def test_every_lowering_states_its_limits():

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from support.onnx_graphs import GraphBuilder
 
-from tidl_ep._compiler.lowering import lower
+from tidl_ep._compiler.lower import lower
 from tidl_ep._compiler.partition import Rules, partition
-from tidl_ep._compiler.reader import read_graph
+from tidl_ep._compiler.read.reader import read_graph
 
 NO_SINE = Rules(denied_types={"Sin"})
 

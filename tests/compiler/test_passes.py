@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto
 from support.lowering import assert_lowers, kinds
 
-from tidl_ep._compiler.ir import RESULT, Step
+from tidl_ep._compiler.graph.ir import RESULT, Step
 
 
 def inner_layers(g, *outputs):
@@ -118,7 +118,7 @@ def test_bytes_reach_the_first_convolution_unchanged(g):
     x = g.op("Div", g.op("Cast", g.input([1, 3, 6, 6], 0, 256, np.uint8), to=TensorProto.FLOAT), 255.0)
     graph = assert_lowers(g.model(g.conv(x, 3, 4)), g.feeds())
     assert kinds(graph)[:3] == ["elementwise", "transpose", "conv"]
-    assert graph.layers[0].outputs[0].pinned.scales.tolist() == [1]
+    assert graph.layers[0].outputs[0].prescribed.scales.tolist() == [1]
 
 
 def test_a_function_rises_above_depth_to_space_and_a_crop(g):

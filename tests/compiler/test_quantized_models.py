@@ -48,7 +48,7 @@ def test_every_kind_of_product(tmp_path, level, zero, stored):
     y = rounded(g, g.op("MaxPool", y, kernel_shape=[4, 4], strides=[4, 4]), step, zero)
     y = g.op("MatMul", g.op("Flatten", y), stored_weights(g, [64, 10], 1, stored))
     model = g.model(y)
-    assert all(layer.pinned_weights for layer in lower_whole(model).layers if layer.kind == "conv")
+    assert all(layer.prescribed_weights for layer in lower_whole(model).layers if layer.kind == "conv")
     assert_keeps_formats(g, model, tmp_path, level)
 
 

@@ -8,8 +8,8 @@ from support.lowering import assert_close, assert_lowers, lower_whole
 from support.onnx_graphs import run_on_cpu
 from support.random_graphs import RandomGraph
 
-from tidl_ep._compiler.engine import Executable
-from tidl_ep._compiler.ir import Layer
+from tidl_ep._compiler.graph.engine import Executable
+from tidl_ep._compiler.graph.ir import Layer
 
 
 def test_random_graphs_are_offloaded_whole_and_keep_their_values():
@@ -36,14 +36,14 @@ def test_every_node_has_a_layer_and_every_named_tensor_holds_its_namesake():
         check_names(RandomGraph(seed))
 
 
-def with_pinned_rounding(graph):
-    """The float graph, in which each pinned tensor makes a round trip through its format."""
+def with_prescribed_rounding(graph):
+    """The float graph, in which each prescribed tensor makes a round trip through its format."""
     layers = []
     for layer in graph.layers:
         layers.append(layer)
         for position, tensor in enumerate(layer.outputs):
-            if tensor.pinned:
-                layer.outputs[position], codes = replace(tensor), replace(tensor, quantization=tensor.pinned)
+            if tensor.prescribed:
+                layer.outputs[position], codes = replace(tensor), replace(tensor, quantization=tensor.prescribed)
                 layers.append(Layer("elementwise", "round", [layer.outputs[position]], [codes]))
                 layers.append(Layer("elementwise", "widen", [codes], [tensor]))
     return replace(graph, layers=layers)
@@ -51,7 +51,7 @@ def with_pinned_rounding(graph):
 
 def share_of_equal_values(seed):
     network = RandomGraph(seed, dynamic=seed % 2, rounding=True)
-    graph, feeds = with_pinned_rounding(lower_whole(network.model)), network.g.feeds()
+    graph, feeds = with_prescribed_rounding(lower_whole(network.model)), network.g.feeds()
     results = dict(zip((tensor.name for tensor in graph.outputs), Executable(graph).run([feeds["x0"]]), strict=True))
     pairs = zip(network.model.graph.output, run_on_cpu(network.model, feeds), strict=True)
     return min(np.isclose(results[info.name], expected, atol=1e-4).mean() for info, expected in pairs)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tidl_ep import Error
-from tidl_ep._compiler.ir import Graph, Layer, Quantization, Tensor
-from tidl_ep._compiler.quantize.prototxt import RangeFile
+from tidl_ep._compiler.graph.ir import Graph, Layer, Quantization, Tensor
+from tidl_ep._compiler.quantize.range_file import RangeFile
 
 
 @pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])

@@ -8,8 +8,8 @@ from oracle.conv import conv
 from support.engine import assert_same_bits, run_everywhere
 
 from tidl_ep import _engine
-from tidl_ep._compiler.engine import Executable
-from tidl_ep._compiler.ir import RESULT, Graph, Layer, Quantization, Tensor, constant, step
+from tidl_ep._compiler.graph.engine import Executable
+from tidl_ep._compiler.graph.ir import RESULT, Graph, Layer, Quantization, Tensor, constant, step
 
 U8, I8, I16, F32 = map(np.dtype, ("uint8", "int8", "int16", "float32"))
 FUNCTIONS = ["none", "clamp", "residual", "wide residual", "silu", "prelu"]

@@ -7,10 +7,10 @@ import pytest
 from oracle.function import BINARY, STEPS, TERNARY, UNARY, elementwise
 from support.engine import assert_same_bits, run_everywhere
 
-from tidl_ep._compiler.builder import Builder
-from tidl_ep._compiler.engine import Executable
-from tidl_ep._compiler.ir import RESULT, Graph, Layer, Quantization, Step, Tensor, constant, step
-from tidl_ep._compiler.ops._layers import slice_axes
+from tidl_ep._compiler.graph.engine import Executable
+from tidl_ep._compiler.graph.ir import RESULT, Graph, Layer, Quantization, Step, Tensor, constant, step
+from tidl_ep._compiler.lower.builder import Builder
+from tidl_ep._compiler.lower.ops._layers import slice_axes
 
 FORMATS = ["f32", "u8", "u8 by channel", "i16", "i16 by channel"]
 WIDTHS = [1, 2, 3, 5, 7, 8, 9, 12, 16, 19, 24, 25, 31, 32, 33, 49, 64, 100]

@@ -8,10 +8,10 @@ from oracle import codec
 from oracle import movement as oracle
 from support.engine import assert_same_bits, run_everywhere
 
-from tidl_ep._compiler.builder import Builder
-from tidl_ep._compiler.engine import Executable
-from tidl_ep._compiler.ir import FLOAT, INDEX, Quantization, Tensor
-from tidl_ep._compiler.ops import _layers as layers
+from tidl_ep._compiler.graph.engine import Executable
+from tidl_ep._compiler.graph.ir import FLOAT, INDEX, Quantization, Tensor
+from tidl_ep._compiler.lower.builder import Builder
+from tidl_ep._compiler.lower.ops import _layers as layers
 
 TYPES = [np.uint8, np.int16, np.float32, np.int64]
 FORMATS = ["f32", "u8", "u8 by channel", "i16", "i16 by channel"]

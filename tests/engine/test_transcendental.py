@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from oracle.codec import fma
 
-from tidl_ep._compiler.engine import Executable
-from tidl_ep._compiler.ir import Graph, Layer, Step, Tensor
+from tidl_ep._compiler.graph.engine import Executable
+from tidl_ep._compiler.graph.ir import Graph, Layer, Step, Tensor
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tidl_ep import _engine
-from tidl_ep._compiler.engine import Executable, serialize
+from tidl_ep._compiler.graph.engine import Executable, serialize
+from tidl_ep._compiler.graph.schema import KINDS
 
 MAX_BYTES = 16384
 MAX_INPUT_ELEMENTS = 8192
@@ -52,5 +52,5 @@ def record_seeds():
         patch.setattr(Executable, "__init__", recording_create)
         patch.setattr(Executable, "run", recording_run)
         yield
-    missing = sorted(_engine.layer_formats().keys() - recorded)
+    missing = sorted(KINDS.keys() - recorded)
     assert not missing, f"no test runs a small graph with these kinds of layer: {missing}"

@@ -23,8 +23,8 @@ with atheris.instrument_imports(include=["tidl_ep._data", "tidl_ep._importers", 
     from support.onnx_graphs import GraphBuilder
 
     from tidl_ep import Error
-    from tidl_ep._compiler import ir
-    from tidl_ep._compiler.quantize.prototxt import RangeFile
+    from tidl_ep._compiler.graph import ir
+    from tidl_ep._compiler.quantize.range_file import RangeFile
     from tidl_ep._data.image_lists import read_image_list
     from tidl_ep._data.inputs import Input, model_inputs
     from tidl_ep._importers.caffe.convert import convert_caffe

@@ -9,8 +9,8 @@ from support.lowering import assert_close, assert_lowers, assert_refused, kinds,
 from support.onnx_graphs import GraphBuilder, run_on_cpu
 from support.quantizing import quantize
 
-from tidl_ep._compiler.engine import Executable
-from tidl_ep._compiler.ops import _sizes
+from tidl_ep._compiler.graph.engine import Executable
+from tidl_ep._compiler.lower.ops import _sizes
 from tidl_ep._compiler.quantize import Settings
 
 SHAPE = (2, 4, 6, 3)

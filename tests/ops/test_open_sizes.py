@@ -11,7 +11,7 @@ from support.onnx_graphs import GraphBuilder, session_options
 from support.sessions import Refusal, assert_offloads, compile_model, open_session
 
 from tidl_ep import _engine
-from tidl_ep._compiler.engine import Executable
+from tidl_ep._compiler.graph.engine import Executable
 
 THREE, MATRIX = np.float32([1, 2, 3]), np.arange(6, dtype="f").reshape(2, 3) / 6
 

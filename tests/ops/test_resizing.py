@@ -3,7 +3,7 @@ import pytest
 from support.lowering import assert_lowers, assert_refused, kinds
 from support.onnx_graphs import GraphBuilder
 
-from tidl_ep._compiler.ops.resizing import COORDINATES, CROP, NEAREST_MODES
+from tidl_ep._compiler.lower.ops.resizing import COORDINATES, CROP, NEAREST_MODES
 
 METHODS = [
     *({"mode": "nearest", "nearest_mode": rounding} for rounding in NEAREST_MODES),

@@ -4,7 +4,7 @@ import numpy as np
 from oracle.codec import F32, fma, maximum, minimum, store
 from oracle.function import finish
 
-from tidl_ep._compiler.ir import RESULT, Tensor
+from tidl_ep._compiler.graph.ir import RESULT, Tensor
 
 
 def _taps(x, attributes):

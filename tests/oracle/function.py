@@ -4,7 +4,7 @@ import numpy as np
 from oracle import transcendental
 from oracle.codec import F32, fma, load, maximum, minimum, store
 
-from tidl_ep._compiler.ir import RESULT, Tensor
+from tidl_ep._compiler.graph.ir import RESULT, Tensor
 
 
 def _hardswish(x):

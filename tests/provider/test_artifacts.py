@@ -12,7 +12,7 @@ import pytest
 from support.sessions import COMPILE, FRAMES, Refusal, open_session
 
 from tidl_ep import _engine
-from tidl_ep._compiler.artifacts import MANIFEST, read_artifacts, write_files
+from tidl_ep._compiler.write.artifacts import MANIFEST, read_artifacts, write_files
 
 NEEDED = [MANIFEST, "subgraph_0_tidl_io_1.bin", "subgraph_0_tidl_net.bin"]
 

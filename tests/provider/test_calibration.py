@@ -24,8 +24,8 @@ from support.sessions import (
 
 from tidl_ep import _bridge
 from tidl_ep._compiler import session
-from tidl_ep._compiler.artifacts import read_artifacts
 from tidl_ep._compiler.calibrate import subgraph
+from tidl_ep._compiler.write.artifacts import read_artifacts
 
 
 def test_runs_return_float_results_also_past_the_last_frame(job):

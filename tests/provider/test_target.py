@@ -11,7 +11,7 @@ from support.quantizing import chain, convs, stored_type
 from support.sessions import Refusal, assert_offloads, compile_model, open_session, signal_to_noise
 
 import tidl_ep
-from tidl_ep._compiler.artifacts import read_artifacts
+from tidl_ep._compiler.write.artifacts import read_artifacts
 
 NO_PROMOTION = [{"advanced_options:mixed_precision_factor": 1}, {"accuracy_level": 0}]
 

@@ -8,10 +8,11 @@ from support.onnx_graphs import GraphBuilder
 from support.quantizing import Job, chain, convs, quantize, stored_type
 
 from tidl_ep import Error, _engine
-from tidl_ep._compiler.engine import serialize
+from tidl_ep._compiler.graph.engine import serialize
+from tidl_ep._compiler.graph.fixed_point import range_of
 from tidl_ep._compiler.options import Options
-from tidl_ep._compiler.quantize import Settings, check_names
-from tidl_ep._compiler.quantize.formats import range_of
+from tidl_ep._compiler.quantize import Settings
+from tidl_ep._compiler.quantize.formats.names import check_names
 
 MIDDLE = "relu1:0"
 

@@ -5,9 +5,9 @@ import pytest
 from support.onnx_graphs import GraphBuilder
 from support.quantizing import Job, chain, convs, stored_type
 
-from tidl_ep._compiler.quantize import sensitivity
-from tidl_ep._compiler.quantize.precision import Offer, Option, Width, within_budget
-from tidl_ep._compiler.quantize.schemes import Scheme
+from tidl_ep._compiler.quantize.formats.schemes import Scheme
+from tidl_ep._compiler.quantize.precision import sensitivity
+from tidl_ep._compiler.quantize.precision.allocation import Offer, Option, Width, within_budget
 
 FAST, SLOW, WIDE = Scheme(8, 4), Scheme(8, 2), Scheme(13)
 

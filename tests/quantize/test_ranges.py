@@ -5,13 +5,19 @@ import pytest
 from support.onnx_graphs import GraphBuilder
 from support.quantizing import Job, convs, summary_of
 
-from tidl_ep._compiler.calibrate.frames import distinct
-from tidl_ep._compiler.ir import RESULT, Layer, step
-from tidl_ep._compiler.quantize.formats import NARROW, WIDE, Range, format_for, range_of
-from tidl_ep._compiler.quantize.headroom import MOST_STRETCH, stretches
-from tidl_ep._compiler.quantize.importance import weigh_channels
-from tidl_ep._compiler.quantize.ranges import UNBOUNDED, function_bounds, saturated_bounds, search_range, wide_range
-from tidl_ep._compiler.quantize.sensitivity import Sensitivity
+from tidl_ep._compiler.calibrate.holdout import distinct
+from tidl_ep._compiler.graph.fixed_point import NARROW, WIDE, Range, format_for, range_of
+from tidl_ep._compiler.graph.ir import RESULT, Layer, step
+from tidl_ep._compiler.quantize.precision.headroom import MOST_STRETCH, stretches
+from tidl_ep._compiler.quantize.precision.sensitivity import Sensitivity
+from tidl_ep._compiler.quantize.ranges.importance import weigh_channels
+from tidl_ep._compiler.quantize.ranges.search import (
+    UNBOUNDED,
+    function_bounds,
+    saturated_bounds,
+    search_range,
+    wide_range,
+)
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pytest
 from support.onnx_graphs import GraphBuilder
 from support.quantizing import Job, chain, convs, stored_type
 
-from tidl_ep._compiler.quantize import storage
-from tidl_ep._compiler.quantize.channels import trace_routes
+from tidl_ep._compiler.calibrate.routes import trace_routes
+from tidl_ep._compiler.quantize.formats import storage
 
 
 def layer_of(graph, kind):
@@ -136,7 +136,7 @@ def test_frames_may_differ_in_shape_and_be_empty():
     assert job.decibels(job.quantize()) > 28
 
 
-def test_pinned_formats_pass_through_moves_whatever_the_frames_hold():
+def test_prescribed_formats_pass_through_moves_whatever_the_frames_hold():
     g = GraphBuilder()
 
     def rounded(x, scale):

@@ -5,22 +5,22 @@ import pytest
 from support.onnx_graphs import GraphBuilder
 from support.quantizing import Job, chain, convs
 
-from tidl_ep._compiler.ir import Layer, Quantization
+from tidl_ep._compiler.graph.ir import Layer, Quantization
+from tidl_ep._compiler.graph.running import LayerRunner
 from tidl_ep._compiler.quantize import Settings
-from tidl_ep._compiler.quantize.rounding import round_weights
-from tidl_ep._compiler.quantize.running import LayerRunner
-from tidl_ep._compiler.quantize.schemes import (
+from tidl_ep._compiler.quantize.formats.schemes import (
     DEPTHS,
     WIDE_DEPTHWISE,
     Scheme,
-    choose_steps,
+    choose_scales,
     deepest_bound,
     relieve_sets,
     set_numbers,
     tap_shape,
 )
-from tidl_ep._compiler.quantize.weights import Samples, fit_weights
-from tidl_ep._compiler.quantize.windows import Windows
+from tidl_ep._compiler.quantize.weights.layer import Samples, fit_weights
+from tidl_ep._compiler.quantize.weights.rounding import round_weights
+from tidl_ep._compiler.quantize.weights.windows import Windows
 
 UNIT = Quantization(np.dtype(np.uint8), np.ones(1, np.float32), np.zeros(1, np.int32))
 
@@ -75,7 +75,7 @@ def test_rounding_keeps_the_bound_whatever_it_is_offered(rng, depth, channels):
 
 def test_a_rare_large_set_does_not_set_the_scale(rng):
     weights = rng.normal(size=(8, 1, 1, 4096)).astype(np.float32)
-    (plain, plain_error), (searched, error) = (choose_steps(weights, Scheme(8, 4), clip) for clip in (False, True))
+    (plain, plain_error), (searched, error) = (choose_scales(weights, Scheme(8, 4), clip) for clip in (False, True))
     assert np.all(searched <= plain) and error.sum() < 0.95 * plain_error.sum()
 
 
@@ -87,7 +87,7 @@ def test_an_overfull_set_shares_its_excess():
 
 def test_wide_depthwise_weights_cannot_overflow(rng):
     weights = rng.normal(size=(16, 7, 7, 1)).astype(np.float32)
-    steps, _ = choose_steps(weights, WIDE_DEPTHWISE, may_clip=True)
+    steps, _ = choose_scales(weights, WIDE_DEPTHWISE, may_clip=True)
     assert np.abs(np.rint(weights / steps[:, None, None, None])).sum(axis=(1, 2, 3)).max() <= 65535
 
 

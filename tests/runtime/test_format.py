@@ -1,6 +1,6 @@
 """The file that holds a compiled subgraph."""
 
-import re
+import runpy
 import struct
 from pathlib import Path
 
@@ -10,8 +10,8 @@ import xxhash
 from support.engine import assert_same_bits
 
 from tidl_ep import _engine
-from tidl_ep._compiler.engine import Executable, deserialize, serialize
-from tidl_ep._compiler.ir import RESULT, Graph, Layer, Quantization, Tensor, constant, step
+from tidl_ep._compiler.graph.engine import Executable, deserialize, serialize
+from tidl_ep._compiler.graph.ir import RESULT, Graph, Layer, Quantization, Tensor, constant, step
 
 HEADER_BYTES = 32
 
@@ -122,7 +122,6 @@ def test_the_checksum_is_xxh64(tmp_path):
         _engine.checksum_files([str(tmp_path)])
 
 
-def test_every_kind_of_layer_is_documented():
-    page = (Path(__file__).parents[2] / "docs/format.md").read_text().split("## Layers")[1]
-    first_cells = "".join(re.findall(r"^\|[^|]*", page, re.MULTILINE))
-    assert set(re.findall(r"`(\w+)`", first_cells)) == set(_engine.layer_formats())
+def test_the_table_of_layers_is_current():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/support/document_layers.py"))
+    assert script["PAGE"].read_text() == script["render"](), "run scripts/support/document_layers.py"

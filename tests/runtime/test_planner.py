@@ -7,10 +7,10 @@ import pytest
 from support.engine import assert_same_bits, run_everywhere
 
 from tidl_ep import _engine
-from tidl_ep._compiler.builder import Builder
-from tidl_ep._compiler.engine import Executable
-from tidl_ep._compiler.ir import FLOAT, INDEX, Layer, Quantization, Tensor, constant, step
-from tidl_ep._compiler.ops import _layers as layers
+from tidl_ep._compiler.graph.engine import Executable
+from tidl_ep._compiler.graph.ir import FLOAT, INDEX, Layer, Quantization, Tensor, constant, step
+from tidl_ep._compiler.lower.builder import Builder
+from tidl_ep._compiler.lower.ops import _layers as layers
 
 ROWS = 64
 

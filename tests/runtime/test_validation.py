@@ -1,14 +1,12 @@
 """What the engine refuses in a graph and in its inputs."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from tidl_ep import _engine
-from tidl_ep._compiler.engine import Executable
-from tidl_ep._compiler.ir import FLOAT, Graph, Layer, Quantization, Tensor, constant, step
+from tidl_ep._compiler.graph.engine import Executable
+from tidl_ep._compiler.graph.ir import FLOAT, Graph, Layer, Quantization, Tensor, constant, step
+from tidl_ep._compiler.graph.schema import KINDS, Trait
 
 
 def tensor(name, dtype=FLOAT, scales=(), zero_points=(), shape=(2,), value=None):
@@ -64,7 +62,7 @@ def test_bad_tensor(bad, message):
 
 
 def test_float_only_layers_refuse_quantized_tensors():
-    kinds = [kind for kind, formats in _engine.layer_formats().items() if formats == "float_only"]
+    kinds = [name for name, kind in KINDS.items() if kind.formats == "float_only"]
     assert kinds
     for kind in kinds:
         with pytest.raises(_engine.Error, match="only floats, but 'q' is quantized"):
@@ -119,27 +117,19 @@ SAMPLES = {
 }
 
 
-@pytest.mark.parametrize(("kind", "traits"), _engine.layer_traits().items())
-def test_attributes_are_held_to_their_declaration(kind, traits):
+@pytest.mark.parametrize(("kind", "schema"), KINDS.items())
+def test_attributes_are_held_to_their_declaration(kind, schema):
     def assert_refuses(attributes, message):
         with pytest.raises(_engine.Error, match=rf"layer 'step' \({kind}\): the attribute {message}"):
             _engine.Network(([X, Y], [(kind, "step", [0], [1], attributes)], [0], [1]), "")
 
-    declared = {name: SAMPLES[holds] for name, holds, _ in traits["attributes"]}
+    declared = {name: SAMPLES[holds] for name, holds, *_ in schema.attributes}
     assert_refuses(declared | {"novelty": np.array(0)}, "'novelty' is unknown; upgrade")
-    if not traits["ends_in_function"]:
+    if Trait.TAKES_FUNCTION not in schema.traits:
         assert_refuses(declared | {"steps": "exp"}, "'steps' is unknown")
-    for name, holds, optional in traits["attributes"]:
+    for name, holds, optional, _ in schema.attributes:
         fitting = {holds, holds.removesuffix("s")} if holds != "numbers" else SAMPLES.keys() - {"text"}
         for other in SAMPLES.keys() - fitting:
             assert_refuses(declared | {name: SAMPLES[other]}, f"'{name}' has the wrong type")
         if not optional:
             assert_refuses({key: value for key, value in declared.items() if key != name}, f"'{name}' is missing")
-
-
-def test_the_format_page_names_every_kind_and_attribute():
-    table = (Path(__file__).parents[2] / "docs/format.md").read_text().partition("## Layers")[2]
-    for kind, traits in _engine.layer_traits().items():
-        assert f"`{kind}`" + " ƒ" * traits["ends_in_function"] in table
-        names = [re.sub(r"^\w+_(split|order)$", r"<name>_\1", name) for name, _, _ in traits["attributes"]]
-        assert [name for name in names if f"`{name}`" not in table] == []

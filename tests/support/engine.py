@@ -3,7 +3,7 @@
 import numpy as np
 
 from tidl_ep import _engine
-from tidl_ep._compiler.engine import Executable
+from tidl_ep._compiler.graph.engine import Executable
 
 
 def assert_same_bits(actual, expected, context=""):

@@ -7,9 +7,9 @@ from oracle.codec import load, store
 from oracle.function import finish
 from support.engine import assert_same_bits, run_everywhere
 
-from tidl_ep._compiler.builder import Builder
-from tidl_ep._compiler.ir import RESULT, Graph, Layer, Quantization, Tensor, constant, step
-from tidl_ep._compiler.ops._layers import concat, slice_axes
+from tidl_ep._compiler.graph.ir import RESULT, Graph, Layer, Quantization, Tensor, constant, step
+from tidl_ep._compiler.lower.builder import Builder
+from tidl_ep._compiler.lower.ops._layers import concat, slice_axes
 
 U8, I16, F32 = map(np.dtype, ("uint8", "int16", "float32"))
 SAME = "same"  # as an output's type, the very format of the first input

@@ -3,10 +3,11 @@
 import numpy as np
 from support.onnx_graphs import run_on_cpu
 
-from tidl_ep._compiler.engine import Executable
-from tidl_ep._compiler.lowering import lower
+from tidl_ep._compiler.graph.engine import Executable
+from tidl_ep._compiler.lower import lower
 from tidl_ep._compiler.partition import partition
-from tidl_ep._compiler.reader import read_graph
+from tidl_ep._compiler.read.reader import read_graph
+from tidl_ep._compiler.simplify import simplify
 
 
 def lower_whole(model):
@@ -14,7 +15,7 @@ def lower_whole(model):
     placement = partition(read_graph(model))
     assert not placement.refusals, {node.name: why.reason for node, why in placement.refusals.items()}
     (group,) = placement.groups
-    return lower(group)
+    return simplify(lower(group))
 
 
 def assert_lowers(model, *feeds, tolerance=1e-4):

@@ -6,9 +6,10 @@ import numpy as np
 from support.lowering import lower_whole
 from support.sessions import signal_to_noise
 
-from tidl_ep._compiler.engine import Executable
-from tidl_ep._compiler.quantize import Quantizer, Settings, Survey
-from tidl_ep._compiler.quantize.statistics import Summary
+from tidl_ep._compiler.calibrate.statistics import Summary
+from tidl_ep._compiler.calibrate.survey import Survey
+from tidl_ep._compiler.graph.engine import Executable
+from tidl_ep._compiler.quantize import Quantizer, Settings
 
 
 def survey_of(graph, frames):

@@ -15,8 +15,8 @@ from support import engine
 from support.sessions import compile_model, run_with_placement
 from target.networks import NETWORKS
 
-from tidl_ep import _engine
-from tidl_ep._compiler.engine import deserialize, serialize
+from tidl_ep._compiler.graph.engine import deserialize, serialize
+from tidl_ep._compiler.graph.schema import KINDS
 
 
 def record_kernels(folder):
@@ -48,7 +48,7 @@ def record_networks(folder, bits):
         for subgraph in artifacts.glob("subgraph_*_net.bin"):
             kinds.update(layer.kind for layer in deserialize(subgraph.read_bytes())[0].layers)
         (case / "runs.pickle").write_bytes(pickle.dumps(list(zip(feeds, outcome.results, strict=True))))
-    if missing := set(_engine.layer_formats()) - kinds:
+    if missing := set(KINDS) - kinds:
         raise SystemExit(f"at {bits} bits, tests/target/networks.py lacks these kinds of layer: {sorted(missing)}")
 
 

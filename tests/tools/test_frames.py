@@ -6,7 +6,7 @@ from PIL import Image
 from support.image_files import tensors
 
 from tidl_ep import Error
-from tidl_ep._data.frames import evenly_spaced, find_frames
+from tidl_ep._data.frames import at_most, find_frames
 from tidl_ep._data.images import Preprocessing
 from tidl_ep._data.inputs import Input
 from tidl_ep._tools.output_files import files_read, refuse_overwriting
@@ -173,7 +173,7 @@ def test_several_inputs_are_matched_by_name(tmp_path):
 
 
 def test_a_sample_is_spread_over_all_frames():
-    assert evenly_spaced(range(10), 3) == [0, 3, 6]
+    assert at_most(range(10), 3) == [0, 3, 6]
 
 
 def test_data_that_does_not_fit_is_refused(photo, tmp_path):

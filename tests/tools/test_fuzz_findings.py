@@ -2,8 +2,8 @@
 
 import pytest
 
-from tidl_ep._compiler.ir import Tensor
-from tidl_ep._compiler.quantize.prototxt import RangeFile
+from tidl_ep._compiler.graph.ir import Tensor
+from tidl_ep._compiler.quantize.range_file import RangeFile
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -11,13 +11,13 @@ from tidl_ep._tools.cli import app
 
 TOOLS = "check compile run compare bench inspect import_config write_report"
 TYPES = "Preprocessing Runtime Error Placement Compilation Comparison Benchmark Inspection Import"
-PLUGIN = "get_library_path get_ep_name get_ep_names"
+PLUGIN = "get_library_path get_ep_name get_ep_names out_of_range"
 
 IMAGES = "--data --mean --scale --bgr --resize --resize-to --size --keep-values"
 SESSION = "--threads --custom-ops --json"
 FLAGS = {
     "check": "--strict --option --custom-ops --html --json",
-    "compile": f"-o --output --bits --option --frames {IMAGES} {SESSION}",
+    "compile": f"-o --output --bits --target-db --option --frames {IMAGES} {SESSION}",
     "run": f"-o --output --top --overlay --option --frames {IMAGES} {SESSION}",
     "compare": f"--target-db --no-advice --frames --html {IMAGES} {SESSION}",
     "bench": f"--runs {IMAGES} {SESSION}",

@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from .calibrate.frames import Surveyed, survey_frames
-from .calibrate.limits import set_limits
+from .calibrate.holdout import Surveyed, survey_frames
 from .calibrate.recording import Recording
-from .engine import Executable
-from .ir import Graph
-from .quantize import Progress, Quantizer, Settings
-from .record import Accuracy, Figure
+from .graph.engine import Executable
+from .graph.ir import Graph
+from .progress import Progress
+from .quantize import Quantizer, Settings
+from .target.accuracy import Accuracy, Figure
 from .target.judge import Judge
 from .target.remarks import doubts, missed_target, symmetric_loss
 from .target.score import Scorer, ScoreTarget
 from .target.search import Rung, Trial, climb, ladder
+from .write.limits import set_limits
 
 SCORE_START_DB = 25.0  # where most networks stop losing much of their score
 
@@ -49,14 +50,14 @@ def compile_recording(
     scores = (search.scorer.in_float, chosen.result.score) if search.scorer else (None, None)
     cost = chosen.rung.cycles / default.cycles if default.cycles else 1.0
     accuracy = Accuracy(search.target_db, search.judge.held_out, round(cost, 2), chosen.result.figures, *scores)
-    planners = [quantizer.planner for quantizer in search.quantizers.values()]
+    quantizers = list(search.quantizers.values())
     warnings = [
         f"subgraph {index} got only empty tensors, so it runs in float; calibrate on frames that reach it"
         for index, survey in enumerate(surveyed.surveys)
         if survey is None
     ]
-    warnings += doubts(planners) + symmetric_loss(planners, accuracy)
-    warnings += missed_target(planners, settings, accuracy, score.max_loss if score else None)
+    warnings += doubts(quantizers) + symmetric_loss(quantizers, accuracy)
+    warnings += missed_target(quantizers, settings, accuracy, score.max_loss if score else None)
     return Compiled(chosen.result.graphs, accuracy, warnings)
 
 

@@ -1,6 +1,5 @@
 """A compilation session, as csrc/provider/compilation.cc drives it: open, partition, start, then one run per frame."""
 
-import os
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,23 +15,24 @@ import onnxruntime as ort
 from .. import _key_values as key_values
 from .._bridge import VERSION, Argument, Log
 from .._engine import Error
-from .artifacts import Artifacts, Region, inference_files, note_progress, write_files
-from .calibrate.frames import has_content
+from .calibrate.holdout import has_content
 from .calibrate.recording import Recording
 from .calibrate.replay import choose_taps
-from .listings import temp_files
-from .model_files import ModelFiles
+from .graph.running import Frame
 from .options import Options
 from .partition import Partition, Refusal, Rules, main_reason, partition
 from .pipeline import compile_recording
 from .progress import progress_bar
-from .quantize import Settings, check_names
-from .quantize.running import Frame
-from .reader import read_graph
-from .record import NodePlace, Record
-from .source import Group, SourceGraph
+from .quantize import Settings
+from .quantize.formats.names import check_names
+from .read.model_files import ModelFiles
+from .read.reader import read_graph
+from .read.source import Group, SourceGraph
 from .target.remarks import summary
 from .target.score import ScoreTarget
+from .write.artifacts import Artifacts, Region, inference_files, note_progress, write_files
+from .write.listings import temp_files
+from .write.record import NodePlace, Record
 
 _LOCATIONS = {"artifacts_folder", "trace_folder", "advanced_options:log_file_name", "tidl_tools_path"}
 _FLOAT_WANTED = Refusal("tensor_bits is 32", "set tensor_bits to 8 or 16")
@@ -74,15 +74,14 @@ def respond(session: int, verb: str, arguments: list[Any], log: Log) -> Sequence
     try:
         match verb:
             case "open":
-                folder, model, verbose, *pairs = map(os.fsdecode, arguments)
-                given = dict(zip(pairs[::2], pairs[1::2], strict=True))
-                _sessions[session] = Session(Path(folder), Path(model) if model else None, given, bool(verbose))
+                _sessions[session] = _opened(arguments[0])
             case "partition":
-                return _sessions[session].partition(arguments[0])
+                facts, model = arguments
+                return _sessions[session].partition(model.tobytes(), facts["weights_replaced"] == ["1"])
             case "start":
-                return [_sessions[session].start(arguments, log).encode()]
+                return [{"reason": _sessions[session].start(arguments, log)}]
             case "run":
-                return _sessions[session].run(int(arguments[0]), arguments[1:])
+                return _sessions[session].run(int(arguments[0]["region"][0]), arguments[1:])
             case "end_run":
                 _sessions[session].end_run(log)
             case "close":
@@ -93,6 +92,12 @@ def respond(session: int, verb: str, arguments: list[Any], log: Log) -> Sequence
         # Only text passes through ONNX Runtime, and a report needs the place.
         raise Error(f"the compiler has a fault; please report it.\n{traceback.format_exc()}") from error
     return []
+
+
+def _opened(request: key_values.Record) -> "Session":
+    (folder,), model = request["folder"], request["model"]
+    given = {items[0]: "".join(items[1:]) for key, items in request.items() if key.startswith("option")}
+    return Session(Path(folder), Path(model[0]) if model else None, given, request["verbose"] == ["1"])
 
 
 class Session:
@@ -111,21 +116,23 @@ class Session:
         self._unwritten: tuple[Record, list[str], dict[str, bytes]] | None = None
         self._owes_artifacts = False
 
-    def partition(self, serialized: bytes) -> list[bytes]:
+    def partition(self, serialized: bytes, weights_replaced: bool) -> list[Argument]:
         """The boundary of each group, and then of each tap. ONNX Runtime may inline functions and ask again."""
         model = onnx.load_model_from_string(serialized)
         graph = read_graph(model)
         placement = self._place(graph)
         taps = choose_taps(graph, placement.groups)
         self._proposal = model, graph, placement, taps
+        if weights_replaced:  # files that do not hold the compiled weights must not vouch for the artifacts
+            self._model_files = replace(self._model_files, hash="")
 
-        def boundary(group: Group) -> bytes:
+        def boundary(group: Group) -> Argument:
             inputs, outputs = ([value.name for value in side] for side in (group.inputs, group.outputs))
-            return key_values.encode({"inputs": inputs, "outputs": outputs, "tap": int(group in taps)}).encode()
+            return {"inputs": inputs, "outputs": outputs, "tap": int(group in taps)}
 
         return list(map(boundary, placement.groups + taps))
 
-    def start(self, descriptions: list[bytes], log: Log) -> str:
+    def start(self, regions: list[Region], log: Log) -> str:
         """The latest partition stands. Returns the commonest reason why a node stays on the CPU."""
         assert self._proposal is not None
         (model, graph, placement, taps), self._proposal = self._proposal, None
@@ -133,11 +140,7 @@ class Session:
         self._check_names(graph, log)
         if placement.groups:
             self._model_files = self._model_files.as_opened(model, log.warn)
-        texts = (text.decode() for text in descriptions)
-        for group in placement.groups:
-            region_hash = next(texts)
-            inputs, outputs = ([next(texts).split("\0") for _ in side] for side in (group.inputs, group.outputs))
-            self._regions.append(Region(inputs, outputs, region_hash))
+        self._regions = regions
         self._recording = Recording(model, graph, placement.groups, taps, self._steering.libraries)
         if self._steering.places is not None:
             self._steering.places.extend(self._nodes)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from .._files import Error
+from .._sampling import evenly_spaced
 from .arrays import ARRAY_SUFFIXES, as_stack, converted, load_arrays
 from .folders import STRAY, list_folder
 from .image_files import has_image_suffix, is_image, pages, why_not_opened
@@ -63,14 +64,14 @@ def find_frames(data: Data, inputs: Sequence[Input], rule: Preprocessing) -> lis
     return frames
 
 
-def evenly_spaced(frames: Sequence[Frame], count: int | None) -> list[Frame]:
+def at_most(frames: Sequence[Frame], count: int | None) -> list[Frame]:
     """At most so many, taken evenly: neighbours in a folder or a video are alike."""
     if count is not None and count < 1:
         raise Error(f"the number of frames must be at least 1, but is {count}")
     if count is None or len(frames) <= count:
         return list(frames)
     log.warning("using %d of the %d frames; --frames sets the number", count, len(frames))
-    return [frames[index * len(frames) // count] for index in range(count)]
+    return evenly_spaced(frames, count)
 
 
 def picture_frames(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._compiler.model_files import ModelFiles
+from .._compiler.read.model_files import ModelFiles
 from .._data.folders import list_folder
 from .._data.frames import holds_frames
 from .._data.image_files import is_image

@@ -14,8 +14,8 @@ from rich import progress
 from rich.console import Console
 
 from .. import _engine
-from .._compiler.artifacts import Artifacts, read_artifacts
 from .._compiler.options import Options
+from .._compiler.write.artifacts import Artifacts, read_artifacts
 from .._data.frames import Feed
 from .._files import Error
 from .._plugin import EXECUTION_PROVIDER

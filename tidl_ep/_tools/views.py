@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from .._compiler.record import EXACT_DB
+from .._compiler.target.accuracy import EXACT_DB
 from .diagnosis.noise import Histogram
 
 

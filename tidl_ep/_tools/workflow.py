@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .._compiler.record import Record
 from .._compiler.session import Steering, steered
 from .._compiler.target.score import ScoreTarget
+from .._compiler.write.record import Record
 from .._data.frames import Data, Frame, find_frames
 from .._data.images import Preprocessing
 from .._data.inputs import Input, model_inputs

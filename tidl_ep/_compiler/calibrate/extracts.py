@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ..folding import literal_session
-from ..source import Node, Value
+from ..read.folding import literal_session
+from ..read.source import Node, Value
 
 
 class Extract:

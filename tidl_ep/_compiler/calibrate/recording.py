@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from ..cost import is_heavy
-from ..quantize.running import Frame
-from ..source import Group, SourceGraph, Value
+from ..graph.running import Frame
+from ..partition.work import is_heavy
+from ..read.source import Group, SourceGraph, Value
 from .extracts import Extract
 from .replay import Replay, behind, replayable
 from .scenes import hard_scenes

@@ -10,8 +10,8 @@ from typing import Any
 import onnx
 
 from ..._bridge import ELEMENT_TYPES
-from ..quantize.running import Frame
-from ..source import Group, Node, SourceGraph, Value
+from ..graph.running import Frame
+from ..read.source import Group, Node, SourceGraph, Value
 from .extracts import Extract
 
 Engine = Callable[[Frame], Frame]

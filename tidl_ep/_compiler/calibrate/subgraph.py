@@ -8,12 +8,14 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ..._engine import Error
-from ..engine import Executable
-from ..ir import FLOAT, Tensor
-from ..lowering import lower
-from ..ops.quantization import prescribed_range, undoes
-from ..quantize.running import Frame, as_prescribed, spread
-from ..source import Group, Node
+from ..._sampling import evenly_spaced
+from ..graph.engine import Executable
+from ..graph.ir import FLOAT, Tensor
+from ..graph.running import Frame, as_prescribed
+from ..lower import lower
+from ..lower.ops.quantization import prescribed_range, undoes
+from ..read.source import Group, Node
+from ..simplify import simplify
 from .extracts import Extract
 
 Feed = dict[str, np.ndarray]  # what one run of the model showed of its tensors
@@ -25,7 +27,7 @@ _MAX_DIFFERING_INTEGERS = 0.01
 
 class Subgraph:
     def __init__(self, group: Group, model: onnx.ModelProto) -> None:
-        self.group, self.graph, self._model = group, lower(group), model
+        self.group, self.graph, self._model = group, simplify(lower(group)), model
         self._reference = Extract(model, group.nodes, group.outputs)
 
     def frame_in(self, feed: Mapping[str, np.ndarray]) -> Frame:
@@ -54,7 +56,7 @@ class Subgraph:
         clamps = dict(_clamps(self.group.nodes))
         extract = Extract(self._model, self.group.nodes, self.group.outputs, replaced=clamps) if clamps else None
         suspects = {value.name for value in self.group.outputs}
-        for frame in spread(frames, _CHECKED_FRAMES):
+        for frame in evenly_spaced(frames, _CHECKED_FRAMES):
             expected = self.float_results(frame, extract)
             differing = self._differing(expected, self._unrounded.run(frame))
             # A near tie or a cancellation also shows when ONNX Runtime's own inputs move in their last bits.
@@ -73,7 +75,7 @@ class Subgraph:
         return Executable(as_prescribed(self.graph, rounds=False))
 
     def _multiplies_holes(self, frame: Frame) -> bool:
-        multiplied = {layer.inputs[0] for layer in self.graph.layers if layer.kind == "conv"}
+        multiplied = {layer.inputs[0] for layer in self.graph.layers if layer.has_weights}
         found: list[Tensor] = []
 
         def observe(tensor: Tensor, values: np.ndarray) -> None:

@@ -1,19 +1,24 @@
-"""Post-training quantization: from a float graph and calibration frames to fixed-point graphs.
+"""Post-training quantization. Each folder takes the result of the one before:
 
-A Survey watches the frames, a Planner prices each choice of format, and a Fitter makes the graph for one allocation.
+formats/    which tensors are in fixed point, and which share a format
+ranges/     each one's range, at 8 and at 16 bits
+precision/  what each width costs in noise and in time, and so which to take
+weights/    the integer weights and biases for those formats
 """
 
 from dataclasses import replace
 
-from ..ir import Graph
-from .fitting import Fitter
-from .names import check_names
-from .plan import Planner
-from .precision import Allocation
-from .settings import Progress, Settings
-from .survey import Survey
+from ..calibrate.survey import Survey
+from ..graph.ir import Graph
+from ..progress import Progress
+from .formats import choose_formats
+from .precision import Planner
+from .precision.allocation import Allocation
+from .ranges import Ranges
+from .settings import Settings
+from .weights import Fitter
 
-__all__ = ["Allocation", "Progress", "Quantizer", "Settings", "Survey", "check_names"]
+__all__ = ["Quantizer", "Settings"]
 
 
 class Quantizer:
@@ -23,7 +28,10 @@ class Quantizer:
             settings = replace(settings, compensate_rounding=False, correct_bias=False)
         if survey.needs_headroom:
             settings = replace(settings, bits=16)
-        self.planner = Planner(survey, settings, progress)
+        self.survey, self.settings = survey, settings
+        self.storage = choose_formats(survey, settings)
+        self.ranges = Ranges(survey, self.storage, settings)
+        self.planner = Planner(survey, self.storage, self.ranges, settings, progress)
         self._fitter = Fitter(survey, settings, progress)
 
     def build(self, allocation: Allocation) -> Graph:
@@ -31,9 +39,7 @@ class Quantizer:
         return self._fitter.fit(self.planner.plan(allocation))
 
     def write_ranges(self, allocation: Allocation) -> None:
-        planner, settings = self.planner, self.planner.settings
-        if settings.range_file:
-            formats = planner.plan(allocation).formats
-            settings.range_file.write(
-                planner.graph, {t: formats[t] for t in planner.rounded if t in formats}, settings.symmetric
-            )
+        if self.settings.range_file:
+            formats = self.planner.plan(allocation).formats
+            chosen = {tensor: formats[tensor] for tensor in self.storage.rounded if tensor in formats}
+            self.settings.range_file.write(self.survey.graph, chosen, self.settings.symmetric)

@@ -1,15 +1,13 @@
 """What the provider options ask of the quantizer."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from ..options import Options
-from ..record import FLOOR_DB
-from .prototxt import RangeFile
+from .range_file import RangeFile
 
-Progress = Callable[[str, int, int], None]  # a stage's name, the steps done and the steps in all
+FLOOR_DB = 20.0
 
 
 @dataclass(frozen=True)

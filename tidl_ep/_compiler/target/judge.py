@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._sampling import evenly_spaced
 from ..calibrate.recording import Recording
 from ..calibrate.replay import Engine, ancestors, behind
 from ..calibrate.subgraph import Feed
-from ..quantize.running import spread
-from ..record import Figure
-from ..source import Value
+from ..read.source import Value
+from .accuracy import Figure
 from .measures import Disagreement, Noise
 from .outputs import Kind, kind_of, parts_of, selected_values, sources_of_parts
 
@@ -75,7 +75,7 @@ class Judge:
         sources = {source for source in sources if source in recording.known or source.constant is not None}
         reference = recording.replay([*self._subjects, *sorted(sources, key=lambda v: v.name)], offloads=False)
         feeds = [(feed, True) for feed in held_out] + [
-            (feed, False) for feed in spread(used, MOST_FRAMES - len(held_out))
+            (feed, False) for feed in evenly_spaced(used, MOST_FRAMES - len(held_out))
         ]
         kept = 0
         for feed, is_held_out in feeds:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..record import EXACT_DB
+from .accuracy import EXACT_DB
 
 ROUNDING_OF_ZERO = 1e-6  # what float sums in another order may leave where the reference has exactly nothing
 LEAST_CHANCE = 0.01

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..folding import DATA_MOVEMENT
-from ..source import Node, SourceGraph, Value
+from ..read.folding import DATA_MOVEMENT
+from ..read.source import Node, SourceGraph, Value
 
 _RESHAPES = frozenset({"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast"})
 _SELECTIONS = frozenset({"NonMaxSuppression", "NonZero", "Compress", "Unique"})

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..quantize import Settings
-from ..quantize.plan import Planner
-from ..quantize.symmetry import symmetric_loss_db
-from ..record import FLOOR_DB, Accuracy, Figure
+from ..quantize import Quantizer, Settings
+from ..quantize.settings import FLOOR_DB
+from .accuracy import Accuracy, Figure
+from .symmetry import symmetric_loss_db
 
 NOTABLE_LOSS_DB = 3.0
 AMPLE_DB = 35.0  # above this, a few decibels change no score
@@ -24,8 +24,8 @@ def summary(accuracy: Accuracy) -> Iterator[str]:
         yield f"the accuracy target takes {accuracy.time_factor:.2f} times the modelled time of the default choice"
 
 
-def doubts(planners: Sequence[Planner]) -> list[str]:
-    found = [(doubt, planner.settings.promote) for planner in planners for doubt in planner.doubts]
+def doubts(quantizers: Sequence[Quantizer]) -> list[str]:
+    found = [(doubt, quantizer.settings.promote) for quantizer in quantizers for doubt in quantizer.storage.doubts]
     lines = [
         f"'{doubt.tensor.onnx_name or doubt.tensor.name}' {doubt.finding}, so its range is unknown. "
         + ("The layers behind it are kept wide, which is slower" if widened else "It may be clipped")
@@ -35,10 +35,10 @@ def doubts(planners: Sequence[Planner]) -> list[str]:
     return lines + [f"the ranges of {len(found) - MOST_DOUBTS} more tensors are unknown"] * (len(found) > MOST_DOUBTS)
 
 
-def symmetric_loss(planners: Sequence[Planner], accuracy: Accuracy) -> list[str]:
+def symmetric_loss(quantizers: Sequence[Quantizer], accuracy: Accuracy) -> list[str]:
     if accuracy.time_factor <= 1 and all(figure.db >= AMPLE_DB for figure in accuracy.figures):
         return []
-    loss = max((symmetric_loss_db(planner) for planner in planners if planner.settings.symmetric), default=0.0)
+    loss = max((symmetric_loss_db(quantizer) for quantizer in quantizers if quantizer.settings.symmetric), default=0.0)
     if loss < NOTABLE_LOSS_DB:
         return []
     return [
@@ -48,9 +48,9 @@ def symmetric_loss(planners: Sequence[Planner], accuracy: Accuracy) -> list[str]
 
 
 def missed_target(
-    planners: Sequence[Planner], settings: Settings, accuracy: Accuracy, max_loss: float | None
+    quantizers: Sequence[Quantizer], settings: Settings, accuracy: Accuracy, max_loss: float | None
 ) -> list[str]:
-    remedy, goal = _remedy(planners, settings), "floor" if settings.target_db is None else "target"
+    remedy, goal = _remedy(quantizers, settings), "floor" if settings.target_db is None else "target"
     worst: dict[str, Figure] = {}
     for figure in sorted(accuracy.figures, key=lambda figure: -figure.db):
         worst |= {figure.output: figure} if accuracy.target_db and figure.db < figure.wanted(accuracy.target_db) else {}
@@ -75,15 +75,15 @@ def _amount(figure: Figure) -> str:
     return f"{figure.db:.1f} dB" if figure.agreement is None else f"{figure.agreement:.2%} agreement"
 
 
-def _remedy(planners: Sequence[Planner], settings: Settings) -> str:
-    tensors = [tensor for planner in planners for tensor in planner.graph.tensors()]
+def _remedy(quantizers: Sequence[Quantizer], settings: Settings) -> str:
+    tensors = [tensor for quantizer in quantizers for tensor in quantizer.survey.graph.tensors()]
     if not settings.promote:
         return "Leave accuracy_level and advanced_options:mixed_precision_factor unset, so that layers may be widened"
     if settings.weight_bits:
         return "Leave advanced_options:weight_bits unset"
     if settings.range_file and settings.range_file.is_read:
         return "The range file fixes the formats; leave advanced_options:quant_params_proto_path unset"
-    if any(layer.pinned_weights for planner in planners for layer in planner.graph.layers) or any(
+    if any(layer.prescribed_weights for quantizer in quantizers for layer in quantizer.survey.graph.layers) or any(
         t.trained_range for t in tensors
     ):
         return "The model's own formats are kept, and magnify the last bits of each sum; compile its float original"

@@ -8,8 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..quantize import Allocation
-from ..quantize.precision import PRICES, Offers, at_price, fastest, finest
+from ..quantize.precision.allocation import PRICES, Allocation, Offers, at_price, fastest, finest
 
 MOST_TRIALS = 6
 AIM_DB = 0.3  # past the target, so that a near miss costs no further trial

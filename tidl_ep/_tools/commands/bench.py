@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from ..._compiler.engine import Executable
+from ..._compiler.graph.engine import Executable
 from ..._data.frames import Data, Feed, find_frames, random_frames
 from ..._data.images import Preprocessing
 from ..._files import Error

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 from typer import Option, Typer
 
-from ..._compiler.record import NodePlace
+from ..._compiler.write.record import NodePlace
 from ..._files import Error
 from ..._importers.onnx_files import read_onnx
 from ..._plugin import COMPILATION_PROVIDER

@@ -9,8 +9,8 @@ from typing import Annotated
 import numpy as np
 from typer import Option, Typer
 
-from ..._compiler.record import EXACT_DB
-from ..._data.frames import Data, Frame, evenly_spaced
+from ..._compiler.target.accuracy import EXACT_DB
+from ..._data.frames import Data, Frame, at_most
 from ..._data.images import Preprocessing
 from .. import flags, terminal
 from ..diagnosis.advice import Remedy, try_remedies
@@ -59,7 +59,7 @@ def compare(
     runtime: Runtime = Runtime(),
 ) -> Comparison:
     """If an output is below `target_db`, `advise` tries remedies in a temporary folder. `artifacts` is only read."""
-    chosen = evenly_spaced(frames_for(model, data, images), frames)
+    chosen = at_most(frames_for(model, data, images), frames)
     compiled, fixed = open_artifacts(artifacts), offloaded_session(model, artifacts, runtime)
     reference = float_session(model, wanted_names(compiled.subgraphs), runtime)
     outputs = _Outputs()

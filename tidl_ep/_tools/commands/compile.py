@@ -11,9 +11,9 @@ import numpy as np
 from typer import Option, Typer
 
 from ..._compiler.options import Options
-from ..._compiler.record import Accuracy, Figure
+from ..._compiler.target.accuracy import Accuracy, Figure
 from ..._compiler.target.score import ScoreTarget
-from ..._data.frames import Data, evenly_spaced
+from ..._data.frames import Data, at_most
 from ..._data.images import Preprocessing
 from ..._files import Error
 from .. import flags, terminal
@@ -58,7 +58,7 @@ def compile(
     settings = canonical_options(options)
     parsed = Options.parse(settings)
     found = frames_for(model, data, images)
-    chosen = evenly_spaced(found, parsed.calibration_frames if frames is None else frames)
+    chosen = at_most(found, parsed.calibration_frames if frames is None else frames)
     folder = Path(artifacts or parsed.artifacts_folder or f"{os.fspath(model)}.tidl")
     failures: list[Exception] = []
     target = None

@@ -11,7 +11,7 @@ from typing import Annotated
 import numpy as np
 from typer import Argument, Context, Typer
 
-from ..._compiler.artifacts import TEMP_DIR, network_name
+from ..._compiler.write.artifacts import TEMP_DIR, network_name
 from ..._data.inputs import model_inputs
 from ..._files import Error, write_file
 from ..._importers.ti_config.keys import Config, read_config

@@ -9,9 +9,9 @@ from typing import Annotated
 import numpy as np
 from typer import Option, Typer
 
-from ..._compiler.engine import Executable
-from ..._compiler.ir import Graph, Layer, Tensor
-from ..._compiler.pictures import stored_type
+from ..._compiler.graph.engine import Executable
+from ..._compiler.graph.ir import Graph, Layer, Tensor
+from ..._compiler.write.pictures import stored_type
 from ..._data.frames import static_shape
 from ..._data.inputs import Input
 from ..._files import Error

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from typer import Option, Typer
 
-from ..._data.frames import Data, evenly_spaced
+from ..._data.frames import Data, at_most
 from ..._data.images import Preprocessing
 from ..._files import Error
 from .. import flags, terminal
@@ -86,7 +86,7 @@ def _command(
         raise Error("say what to do with the results: -o FILE.npz, --top K or --overlay DIR")
     refuse_overwriting(output, files_read(model, artifacts, flags.required(data)))
     inputs = inputs_of(model)
-    chosen = evenly_spaced(frames_for(model, flags.required(data), images), frames)
+    chosen = at_most(frames_for(model, flags.required(data), images), frames)
     results = run_frames(model, artifacts, chosen, flags.pairs("--option", option), runtime)
     kept, overlays = [], []
     classes: list[Classes] = []

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..._compiler.ir import Tensor
-from ..._compiler.record import EXACT_DB
+from ..._compiler.graph.ir import Tensor
+from ..._compiler.target.accuracy import EXACT_DB
 
 BINS = 32
 

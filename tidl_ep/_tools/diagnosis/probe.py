@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-from ..._compiler.engine import Executable
-from ..._compiler.ir import FLOAT, Graph, Layer, Tensor
-from ..._compiler.pictures import stored_type
+from ..._compiler.graph.engine import Executable
+from ..._compiler.graph.ir import FLOAT, Graph, Layer, Tensor
+from ..._compiler.write.pictures import stored_type
 from ..._files import Error
 from ..._importers.onnx_files import read_onnx
 from ..sessions import FilePath, Runtime, Session, session_options

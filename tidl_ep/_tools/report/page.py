@@ -10,8 +10,8 @@ from pathlib import Path
 
 import jinja2
 
-from ..._compiler.pictures import placement_picture
-from ..._compiler.record import NodePlace
+from ..._compiler.write.pictures import placement_picture
+from ..._compiler.write.record import NodePlace
 from ..._drawing.svg import GREY, colour, printable
 from ..._files import Error, write_file
 from ..sessions import FilePath

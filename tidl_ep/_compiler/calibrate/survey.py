@@ -1,0 +1,60 @@
+"""Runs a subgraph's frames in float, and keeps the statistics of every tensor."""
+
+import numpy as np
+
+from ..graph.editing import copy_graph
+from ..graph.engine import Executable
+from ..graph.ir import FLOAT, Graph, Tensor
+from ..graph.running import Frame, as_prescribed
+from .prescribed import settle_prescribed
+from .routes import trace_routes
+from .statistics import Reading, Summary, clipped_energy
+
+Readings = dict[Tensor, Reading | None]
+
+USUAL_MARGIN = 2.0  # what a range may well get on top of its frames
+NOTABLE_CLIPPING = 0.03  # of a tensor's energy in one frame
+
+
+class Survey:
+    def __init__(self, graph: Graph, largest: Frame) -> None:
+        """The graph is left as it is. `largest` is a frame in which as few tensors as possible are empty."""
+        self.graph, self.needs_headroom = copy_graph(graph), graph.needs_headroom
+        self.routes = trace_routes(self.graph, largest)
+        settle_prescribed(self.graph, self.routes)
+        self.frames: list[Frame] = []  # the user's
+        self.scenes: list[Frame] = []  # made from those
+        self.statistics = {t: Summary(t.channels or 1) for t in self.graph.tensors() if t.dtype == FLOAT}
+        for tensor, summary in self.statistics.items():
+            if tensor.constant is not None:
+                summary.add(summary.read(tensor.constant))
+        self.executable = Executable(as_prescribed(self.graph))
+
+    def read(self, frame: Frame) -> Readings:
+        readings: Readings = {}
+
+        def observe(tensor: Tensor, values: np.ndarray) -> None:
+            if tensor in self.statistics:
+                readings[tensor] = self.statistics[tensor].read(values)
+
+        self.executable.run(frame, observe=observe)
+        return readings
+
+    def add(self, frame: Frame, readings: Readings, is_scene: bool = False) -> None:
+        (self.scenes if is_scene else self.frames).append(frame)
+        for tensor, reading in readings.items():
+            self.statistics[tensor].add(reading)
+
+    def is_news(self, readings: Readings) -> bool:
+        """Whether the frame shows what the others so far do not, so that the ranges cannot do without it."""
+        return any(reading and _exceeds(reading, self.statistics[tensor]) for tensor, reading in readings.items())
+
+
+def _exceeds(reading: Reading, summary: Summary) -> bool:
+    if not summary.finite or not reading.finite:
+        return summary.finite
+    clipped, energy = 0.0, reading.sums[1]
+    for reach, peaks in ((-reading.low, summary.below), (reading.high, summary.above)):
+        limit = USUAL_MARGIN * np.maximum(peaks.first, np.sqrt(np.mean(peaks.first**2)))
+        clipped += clipped_energy(np.maximum(reach, 0), energy, limit).sum()
+    return bool(clipped > NOTABLE_CLIPPING * energy.sum())

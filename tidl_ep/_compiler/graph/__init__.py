@@ -1,0 +1,1 @@
+"""The engine's graph, which every later stage edits or runs."""

@@ -1,0 +1,117 @@
+"""Builds the fixed-point graph layer by layer, while the frames run through the float one.
+
+Each convolution is fitted to its own rounding errors: those of its weights and of its input. Making up for earlier
+layers too compounds in deep networks. Their ReLUs turn noise into a mean, which the next weights damp unless a bias
+restores it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...._sampling import evenly_spaced
+from ...calibrate.statistics import Statistics
+from ...calibrate.survey import Survey
+from ...graph.editing import copy_graph, drop_idle_conversions
+from ...graph.fixed_point import codes_of
+from ...graph.ir import FLOAT, Graph, Layer, Quantization, Tensor
+from ...graph.queries import expiring
+from ...graph.running import LayerRunner, Values, feed
+from ...progress import Progress
+from ..formats.schemes import Scheme
+from ..precision import Plan
+from ..settings import Settings
+from .layer import Samples, adopt_prescribed_weights, compensates, fit_weights, keeps_prescribed_weights
+from .windows import Windows
+
+MOST_FRAMES = 32
+MEMORY_BUDGET = 2**30  # bytes of live tensors, of all frames
+WINDOWS_PER_INPUT = 8
+FEWEST_WINDOWS = 2048
+MOST_WINDOWS = 6144
+MOST_VALUES = 2**24  # in all windows of a layer
+
+
+class Fitter:
+    """Layers are fitted independently, so each is kept for any later plan that asks the same of it."""
+
+    def __init__(self, survey: Survey, settings: Settings, progress: Progress) -> None:
+        self._graph, self._settings, self._progress = survey.graph, settings, progress
+        most = int(np.clip(MEMORY_BUDGET / _live_bytes(survey.graph, survey.statistics), 1, MOST_FRAMES))
+        scenes = evenly_spaced(survey.scenes, most // 4)
+        self._frames = evenly_spaced(survey.frames, most - len(scenes)) + scenes
+        self._fitted: dict[tuple[Layer, np.dtype, Scheme], dict[str, Any]] = {}
+
+    def fit(self, plan: Plan) -> Graph:
+        graph, formats = self._graph, plan.formats
+        keys = {layer: (layer, formats[layer.inputs[0]].dtype, scheme) for layer, scheme in plan.schemes.items()}
+        self._fit_layers({layer: key for layer, key in keys.items() if key not in self._fitted}, plan)
+        result = copy_graph(graph)
+        for tensor, copy in zip(graph.tensors(), result.tensors(), strict=True):
+            copy.quantization = formats.get(tensor)
+        for layer, twin in zip(graph.layers, result.layers, strict=True):
+            twin.attributes |= self._fitted[keys[layer]] if layer in keys else {}
+        drop_idle_conversions(result)
+        return result
+
+    def _fit_layers(self, keys: Mapping[Layer, tuple[Layer, np.dtype, Scheme]], plan: Plan) -> None:
+        graph, settings = self._graph, self._settings
+        fitted = {layer for layer in keys if not keeps_prescribed_weights(layer, plan.formats[layer.inputs[0]])}
+        unsampled = len(fitted) if settings.compensate_rounding or settings.correct_bias else 0
+        floats, expired = [feed(graph, frame) for frame in self._frames], expiring(graph)
+        for index, layer in enumerate(graph.layers):
+            self._progress("Fitting weights", index, len(graph.layers))
+            if layer in keys:
+                form, scheme = plan.formats[layer.inputs[0]], plan.schemes[layer]
+                twin = replace(layer, attributes=dict(layer.attributes))
+                if layer in fitted:
+                    samples = _sample(layer, form, floats, compensates(scheme, settings)) if unsampled > 0 else None
+                    fit_weights(twin, form, scheme, samples, settings)
+                    unsampled -= 1
+                else:
+                    adopt_prescribed_weights(twin, form)
+                self._fitted[keys[layer]] = twin.attributes
+            if unsampled > 0:
+                _advance(layer, floats, expired[layer])
+
+
+def _live_bytes(graph: Graph, statistics: Statistics) -> int:
+    live = peak = 1
+    for layer, expired in expiring(graph).items():
+        live += sum(statistics[tensor].size for tensor in layer.outputs if tensor in statistics)
+        peak = max(peak, live)
+        live -= sum(statistics[t].size for t in expired if t in statistics and t not in graph.inputs)
+    return FLOAT.itemsize * peak
+
+
+def _advance(layer: Layer, frames: list[Values], expired: list[Tensor]) -> None:
+    runner = LayerRunner(layer)
+    for values in frames:
+        values |= runner(values)
+        for tensor in expired:
+            del values[tensor]
+
+
+def _sample(layer: Layer, form: Quantization, floats: list[Values], with_windows: bool) -> Samples | None:
+    weights, groups = layer.attributes["weights"], layer.attributes["groups"]
+    scales = np.broadcast_to(form.scales, groups * weights.shape[3]).reshape(groups, 1, -1)
+    units = np.tile(scales, weights.shape[1] * weights.shape[2])
+    wanted = min(max(WINDOWS_PER_INPUT * weights[0].size, FEWEST_WINDOWS), MOST_WINDOWS, MOST_VALUES // units.size + 1)
+    count = -(-wanted // len(floats)) if with_windows else 0
+    random = np.random.default_rng(0)
+    parts, positions = [], 0
+    for exact in (values[layer.inputs[0]] for values in floats):
+        if not exact.size:
+            continue
+        rounded = codes_of(exact, form)
+        windows = Windows(layer, exact.shape, count, random)
+        means = windows.mean(rounded, form.zero_points), windows.mean(exact) / units
+        if windows.positions and np.isfinite(means[1]).all():
+            parts.append((windows.sample(rounded, form.zero_points), *means))
+            positions += windows.positions
+    if not parts:
+        return None
+    sampled, fixed_means, float_means = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
+    return Samples(sampled, fixed_means, float_means, positions)

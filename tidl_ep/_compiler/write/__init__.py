@@ -1,0 +1,1 @@
+"""Writes the artifacts, and the listings and pictures beside them."""

@@ -1,0 +1,42 @@
+"""What a compilation records about itself for the tools and for traces."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Self
+
+from ..target.accuracy import Accuracy, Figure
+
+
+@dataclass(frozen=True)
+class NodePlace:
+    """A node of the graph that ONNX Runtime showed the provider, which is after its basic optimisations."""
+
+    name: str
+    op_type: str
+    inputs: list[str]  # without constants
+    outputs: list[str]
+    subgraph: int | None  # None is the CPU provider
+    reason: str = ""
+    remedy: str = ""
+    multiply_accumulates: int = 0  # a size that is settled at run time counts as 1
+
+
+@dataclass(frozen=True)
+class Record:
+    version: str
+    onnxruntime_version: str
+    options: dict[str, str]  # as given, without those that say where files go
+    frames: int
+    nodes: list[NodePlace]
+    signal_to_noise: dict[str, float]  # in dB, for each real-valued output that differs from float
+    accuracy: Accuracy | None = None  # artifacts of the first release have none
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        fields = json.loads(text)
+        if accuracy := fields.get("accuracy"):
+            fields["accuracy"] = Accuracy(**{**accuracy, "figures": [Figure(**entry) for entry in accuracy["figures"]]})
+        return cls(**{**fields, "nodes": [NodePlace(**node) for node in fields["nodes"]]})
