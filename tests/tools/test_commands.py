@@ -59,6 +59,32 @@ def test_run_saves_outputs_and_ranks_classes(classifier, tidl):
     assert result["classes"][2]["classes"] == np.argsort(-saved[2, 0])[:3].tolist()
 
 
+def test_image_flags_are_stored_and_given_ones_win(classifier, tidl):
+    def scores(flags, folder="art"):
+        return tidl(f"run m.onnx {folder} --data photos/0.png --top 3 {flags} --json")["classes"][0]["scores"]
+
+    assert scores("") == scores("--scale 1/255") != scores("--scale 1")
+    assert scores("--bgr") == scores("--bgr --scale 1/255") != scores("")
+    assert tidl("compare m.onnx art --data photos --json") == tidl(
+        "compare m.onnx art --data photos --scale 1/255 --json"
+    )
+    (stored,), (plain,) = (
+        tidl_ep.run("m.onnx", "art", "photos/0.png", images=x) for x in (None, tidl_ep.Preprocessing())
+    )
+    assert stored["scores:0"].max() == pytest.approx(scores("")[0]) != plain["scores:0"].max()
+
+    tidl("compile m.onnx --data photos --scale 1/255 --bgr --resize-to 40 -o bgr --option accuracy_level=0")
+    assert scores("", "bgr") == scores("--bgr --resize-to 40", "bgr") != scores("--rgb", "bgr")
+
+
+def test_arrays_neither_store_image_flags_nor_mind_stored_ones(classifier, tidl):
+    np.save("x.npy", np.random.default_rng(0).random((2, 3, 32, 32), np.float32))
+    tidl("run m.onnx art --data x.npy --top 1")
+    assert "--scale" in tidl("run m.onnx art --data x.npy --top 1 --scale 1/255", status=1)
+    tidl("compile m.onnx --data x.npy -o arrays --option accuracy_level=0")
+    assert "images" not in Path("arrays/onnxrtMetaData.txt").read_text()
+
+
 def test_compile_takes_bits_options_and_a_number_of_frames(classifier, tidl):
     line = "compile m.onnx --data photos --frames 2 --bits 16 --option accuracy_level=0 --json"
     assert (tidl(line)["frames"], "using 2 of the 4 frames" in tidl.errors) == (2, True)
@@ -95,7 +121,10 @@ def test_open_sizes(tidl):
     assert tidl("inspect art --json")["multiply_accumulates"] is None
     assert tidl("inspect art --shape x0=1x3x5x7 --json")["multiply_accumulates"] == 5 * 7 * 2 * 27
     assert "leaves open" in tidl("bench m.onnx art", status=1)
-    result = tidl("run m.onnx art --data 8.png --data 12.png -o y.npz --overlay masks --json")
+    assert tidl("run m.onnx art --data 8.png --data 12.png -o y.npz --overlay masks --json")["arrays"] == {
+        "file:0": [2, 1, 2, 16, 16]
+    }
+    result = tidl("run m.onnx art --data 8.png --data 12.png -o y.npz --overlay masks --size none --json")
     assert result["arrays"] == {"file:0/0": [1, 2, 6, 8], "file:0/1": [1, 2, 6, 12]}
     changed = (np.asarray(Image.open("masks/1_12.png")) != np.asarray(Image.open("12.png"))).any(2)
     np.testing.assert_array_equal(changed, np.load("y.npz")["file:0/1"][0].argmax(0) == 1)

@@ -1,10 +1,10 @@
 """A compilation session, as csrc/provider/compilation.cc drives it: open, partition, start, then one run per frame."""
 
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,7 @@ class Steering:
     places: list[NodePlace] | None = None  # collects the nodes of a session that is opened only to learn their places
     libraries: Sequence[str] = ()  # of custom operators
     score: ScoreTarget | None = None
+    images: Mapping[str, Any] = field(default_factory=dict)  # how the frames were made, for the record
 
 
 _steering: ContextVar[Steering] = ContextVar("steering")
@@ -223,7 +224,7 @@ class Session:
             graphs, accuracy, warnings = compile_recording(recording, self._settings, self._steering.score, progress)
         decibels = {figure.output: figure.db for figure in accuracy.outputs if figure.agreement is None}
         record = Record(VERSION, ort.__version__, self._recorded_options, self._frames, self._nodes, decibels, accuracy)
-        artifacts = Artifacts(record, graphs)
+        artifacts = Artifacts(replace(record, images=dict(self._steering.images)), graphs)
         samples = [next(filter(has_content, map(part.frame_in, recording.feeds)), None) for part in recording.subgraphs]
         files = inference_files(artifacts, self._regions, self._model_files) | temp_files(artifacts, samples)
         return record, warnings, files

@@ -15,7 +15,7 @@ from .arrays import ARRAY_SUFFIXES, as_stack, converted, load_arrays
 from .folders import STRAY, list_folder
 from .image_files import has_image_suffix, is_image, pages, why_not_opened
 from .image_lists import read_image_list
-from .images import ImageReader, Picture, Preprocessing, image_axes
+from .images import ImageReader, Picture, Preprocessing, changed_fields, image_axes
 from .inputs import Input
 from .notes import Notes, some_of
 
@@ -33,7 +33,8 @@ class Frame:
     pictures: Sequence[Picture] = ()  # along the batch axis; the last one is repeated to fill it
 
 
-def find_frames(data: Data, inputs: Sequence[Input], rule: Preprocessing) -> list[Frame]:
+def find_frames(data: Data, inputs: Sequence[Input], rule: Preprocessing, stored: bool = False) -> list[Frame]:
+    """A rule that is `stored` with the artifacts was not asked for, so it is no mistake if there are no images."""
     sources = [data] if isinstance(data, str | os.PathLike | np.ndarray | Mapping) else list(data)
     frames: list[Frame] = []
     pictures: list[Picture] = []
@@ -53,7 +54,7 @@ def find_frames(data: Data, inputs: Sequence[Input], rule: Preprocessing) -> lis
                 pictures += _pages_of(path, notes)
             else:
                 pictures += read_image_list(path, inputs)
-    if frames and (flags := ", ".join(_flags_set(rule))):
+    if frames and not stored and (flags := ", ".join(_flags_set(rule))):
         if not pictures:
             raise Error(f"the image flags ({flags}) are for images; arrays are fed as they are, so leave them out")
         arrays = some_of([frame.name for frame in frames])
@@ -176,8 +177,7 @@ def _pages_of(path: Path, notes: Notes) -> list[Picture]:
 
 def _flags_set(rule: Preprocessing) -> list[str]:
     """Arrays keep their values anyway."""
-    changed = (name for name, value in vars(rule).items() if value != getattr(Preprocessing(), name))
-    return [f"--{name.replace('_', '-')}" for name in changed if name != "keep_values"]
+    return [f"--{name.replace('_', '-')}" for name in changed_fields(rule) if name != "keep_values"]
 
 
 def _array_frames(name: str, source: np.ndarray | Mapping[str, np.ndarray], inputs: Sequence[Input]) -> list[Frame]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
@@ -51,6 +51,11 @@ class Preprocessing:
         for name, size in (("resize_to", self.resize_to), ("size", self.size)):
             if size is not None and np.shape(size) != (2,):
                 raise Error(f"{name} must be a width and a height, but is {size!r}")
+            object.__setattr__(self, name, None if size is None else tuple(np.ravel(size).tolist()))
+
+
+def changed_fields(rule: Preprocessing) -> dict[str, Any]:
+    return {name: value for name, value in vars(rule).items() if value != getattr(Preprocessing(), name)}
 
 
 @dataclass(frozen=True)

@@ -38,29 +38,43 @@ Html = Annotated[Path | None, Option(metavar="FILE", help="Also write a report, 
 
 
 def _image_flag(help_text: str, *names: str, metavar: str | None = None) -> Any:
-    return Option(*names, help=help_text, metavar=metavar, rich_help_panel="Images")
+    return Option(*names, help=help_text, metavar=metavar, rich_help_panel="Images (compile stores these flags)")
 
 
-def _preprocessing(
-    mean: Annotated[str, _image_flag("Subtracted from each pixel, of 0 to 255 by default.", metavar="M[,M,M]")] = "0",
-    scale: Annotated[str, _image_flag("Multiplied after that. It may be a fraction: 1/255.", metavar="S[,S,S]")] = "1",
-    bgr: Annotated[bool, _image_flag("The model takes blue first.", "--bgr")] = False,
-    resize: Annotated[ResizeRule, _image_flag("How an image gets the model's shape.")] = ResizeRule.stretch,
+def _image_fields(
+    mean: Annotated[str | None, _image_flag("Subtracted from each pixel of 0 to 255.", metavar="M[,M,M]")] = None,
+    scale: Annotated[str | None, _image_flag("Multiplied after that, such as 1/255.", metavar="S[,S,S]")] = None,
+    bgr: Annotated[bool | None, _image_flag("The model takes blue first, or red.", "--bgr/--rgb")] = None,
+    resize: Annotated[
+        ResizeRule | None, _image_flag("How an image gets the model's shape: by default, stretch.")
+    ] = None,
     resize_to: Annotated[str | None, _image_flag("Resize to this, then take the centre.", metavar="WxH")] = None,
     size: Annotated[str | None, _image_flag("The size, if the model leaves it open.", metavar="WxH")] = None,
     keep_values: Annotated[
-        bool, _image_flag("Read images of more than 8 bits as stored, not as 0 to 255.", "--keep-values")
-    ] = False,
-) -> Preprocessing:
-    sizes = _size("--resize-to", resize_to), _size("--size", size)
-    return Preprocessing(_numbers("--mean", mean), _numbers("--scale", scale), bgr, resize.value, *sizes, keep_values)
+        bool | None,
+        _image_flag("Read images of more than 8 bits as stored, or as 0 to 255.", "--keep-values/--top-bits"),
+    ] = None,
+) -> dict[str, Any]:
+    """The fields of Preprocessing whose flags were given."""
+    fields = {
+        "mean": None if mean is None else _numbers("--mean", mean),
+        "scale": None if scale is None else _numbers("--scale", scale),
+        "bgr": bgr,
+        "resize": resize and resize.value,
+        "keep_values": keep_values,
+    }
+    given: dict[str, Any] = {name: value for name, value in fields.items() if value is not None}
+    for name, flag, text in (("resize_to", "--resize-to", resize_to), ("size", "--size", size)):
+        if text is not None:
+            given[name] = None if text == "none" else width_and_height(flag, text)
+    return given
 
 
 def _runtime(threads: Threads = 0, custom_ops: CustomOps = None) -> Runtime:
     return Runtime(threads, custom_ops or ())
 
 
-_GROUPS: dict[str, Callable[..., object]] = {"images": _preprocessing, "runtime": _runtime}
+_GROUPS: dict[str, Callable[..., object]] = {"images": _image_fields, "runtime": _runtime}
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -74,6 +88,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     def expanded(**arguments: Any) -> None:
         for name, group in groups.items():
             arguments[name] = _GROUPS[name](**{flag: arguments.pop(flag) for flag in group})
+        if "images" in own and own["images"].default is not None:  # the command has no stored flags to fall back on
+            arguments["images"] = Preprocessing(**arguments["images"])
         command(**arguments)
 
     vars(expanded)["__signature__"] = Signature(parameters)
@@ -131,7 +147,7 @@ def _numbers(flag: str, text: str) -> tuple[float, ...]:
     return numbers
 
 
-def _size(flag: str, text: str | None) -> Size | None:
+def width_and_height(flag: str, text: str | None) -> Size | None:
     if text is None:
         return None
     match = re.fullmatch(r"(\d{1,9})(?:[xX,](\d{1,9}))?", text)

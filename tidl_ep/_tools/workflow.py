@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from .._compiler.session import Steering, steered
 from .._compiler.target.score import ScoreTarget
 from .._compiler.write.record import Record
 from .._data.frames import Data, Frame, find_frames
-from .._data.images import Preprocessing
+from .._data.images import Preprocessing, changed_fields
 from .._data.inputs import Input, model_inputs
 from .._importers.onnx_files import read_onnx
 from .._plugin import COMPILATION_PROVIDER
@@ -26,13 +27,23 @@ from .sessions import (
 
 FRAMES_OPTION = "advanced_options:calibration_frames"
 
+# A whole rule, or only the fields that are to differ from those stored with the artifacts.
+Images = Preprocessing | Mapping[str, Any] | None
+
 
 def inputs_of(model: FilePath) -> list[Input]:
     return model_inputs(read_onnx(Path(model), weights=False))
 
 
-def frames_for(model: FilePath, data: Data, images: Preprocessing) -> list[Frame]:
-    return find_frames(data, inputs_of(model), images)
+def image_rule(images: Images, artifacts: FilePath | None = None) -> Preprocessing:
+    if isinstance(images, Preprocessing):
+        return images
+    stored = {} if artifacts is None else open_artifacts(artifacts).record.images
+    return Preprocessing(**{**stored, **(images or {})})
+
+
+def frames_for(model: FilePath, data: Data, images: Images, artifacts: FilePath | None = None) -> list[Frame]:
+    return find_frames(data, inputs_of(model), image_rule(images, artifacts), stored=not images)
 
 
 def compile_frames(
@@ -42,12 +53,14 @@ def compile_frames(
     options: Mapping[str, object],
     runtime: Runtime,
     score: ScoreTarget | None = None,
+    images: Preprocessing = Preprocessing(),
 ) -> Record:
     # A damaged image is found before the folder is touched.
     feeds = [frame.load() for frame in with_progress(frames, "reading")]
     settings = {**options, "artifacts_folder": folder, FRAMES_OPTION: len(feeds)}
     libraries = [str(Path(library).resolve()) for library in runtime.custom_op_libraries]
-    with steered(Steering(libraries=libraries, score=score)):
+    stored = changed_fields(images) if any(frame.pictures for frame in frames) else {}
+    with steered(Steering(libraries=libraries, score=score, images=stored)):
         session = Session(model, session_options(runtime), COMPILATION_PROVIDER, **settings)
     for frame, feed in zip(frames, feeds, strict=True):
         session.run(feed, "" if frame is frames[-1] else frame.name)  # the last run does all the work

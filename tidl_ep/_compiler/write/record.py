@@ -1,8 +1,8 @@
 """What a compilation records about itself for the tools and for traces."""
 
 import json
-from dataclasses import asdict, dataclass
-from typing import Self
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
 
 from ..target.accuracy import Accuracy, Figure
 
@@ -30,9 +30,11 @@ class Record:
     nodes: list[NodePlace]
     signal_to_noise: dict[str, float]  # in dB, for each real-valued output that differs from float
     accuracy: Accuracy | None = None  # artifacts of the first release have none
+    images: dict[str, Any] = field(default_factory=dict)  # the fields of the tools' Preprocessing that were set
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), separators=(",", ":"))
+        fields = {name: value for name, value in asdict(self).items() if value or name != "images"}
+        return json.dumps(fields, separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: str) -> Self:

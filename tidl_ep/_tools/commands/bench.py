@@ -9,8 +9,7 @@ from typing import Annotated
 from typer import Option, Typer
 
 from ..._compiler.graph.engine import Executable
-from ..._data.frames import Data, Feed, find_frames, random_frames
-from ..._data.images import Preprocessing
+from ..._data.frames import Data, Feed, random_frames
 from ..._files import Error
 from .. import flags, terminal
 from ..diagnosis.probe import float_session, subgraph_inputs
@@ -25,7 +24,7 @@ from ..sessions import (
     with_progress,
 )
 from ..views import Table, View, counted
-from ..workflow import inputs_of
+from ..workflow import Images, frames_for, inputs_of
 
 DEFAULT_RUNS = 50
 _ROUNDS = 5
@@ -64,14 +63,14 @@ def bench(
     data: Data | None = None,
     *,
     runs: int = DEFAULT_RUNS,
-    images: Preprocessing = Preprocessing(),
+    images: Images = None,
     runtime: Runtime = Runtime(threads=1),
 ) -> Benchmark:
     """Times the first frame of `data`, or a random one. The providers take turns, to meet the same load."""
     if runs < 1:
         raise Error(f"the number of runs must be at least 1, but is {runs}")
     inputs, subgraphs = inputs_of(model), open_artifacts(artifacts).subgraphs
-    feed = (random_frames(inputs, 1) if data is None else find_frames(data, inputs, images))[0].load()
+    feed = (random_frames(inputs, 1) if data is None else frames_for(model, data, images, artifacts))[0].load()
     sessions = offloaded_session(model, artifacts, runtime), Session(model, session_options(runtime))
     samples: tuple[list[float], list[float]] = [], []
     for first in with_progress(range(min(_ROUNDS, runs)), "timing"):
@@ -129,7 +128,7 @@ def _command(
     artifacts: flags.Artifacts,
     data: flags.Data = None,
     runs: Annotated[int, Option(min=1, metavar="N", help="Timed runs of each provider.")] = DEFAULT_RUNS,
-    images: Preprocessing = Preprocessing(),
+    images: Images = None,
     runtime: Runtime = Runtime(threads=1),
     as_json: flags.Json = False,
 ) -> None:

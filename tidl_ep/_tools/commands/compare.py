@@ -11,7 +11,6 @@ from typer import Option, Typer
 
 from ..._compiler.target.accuracy import EXACT_DB
 from ..._data.frames import Data, Frame, at_most
-from ..._data.images import Preprocessing
 from .. import flags, terminal
 from ..diagnosis.advice import Remedy, try_remedies
 from ..diagnosis.noise import Noise
@@ -20,7 +19,7 @@ from ..output_files import files_read, refuse_overwriting
 from ..report.page import Chart, Content, Point, content_of, write_report
 from ..sessions import FilePath, Runtime, offloaded_session, open_artifacts, plain_errors, with_progress
 from ..views import Command, Table, View, counted, decibels
-from ..workflow import frames_for
+from ..workflow import Images, frames_for
 from .check import Placement
 
 DEFAULT_FRAMES = 20
@@ -55,11 +54,11 @@ def compare(
     frames: int = DEFAULT_FRAMES,
     target_db: float = DEFAULT_TARGET_DB,
     advise: bool = True,
-    images: Preprocessing = Preprocessing(),
+    images: Images = None,
     runtime: Runtime = Runtime(),
 ) -> Comparison:
     """If an output is below `target_db`, `advise` tries remedies in a temporary folder. `artifacts` is only read."""
-    chosen = at_most(frames_for(model, data, images), frames)
+    chosen = at_most(frames_for(model, data, images, artifacts), frames)
     compiled, fixed = open_artifacts(artifacts), offloaded_session(model, artifacts, runtime)
     reference = float_session(model, wanted_names(compiled.subgraphs), runtime)
     outputs = _Outputs()
@@ -210,7 +209,7 @@ def _command(
     ] = DEFAULT_TARGET_DB,
     no_advice: Annotated[bool, Option("--no-advice", help="Compile no trials of remedies.")] = False,
     frames: Annotated[int, Option(min=1, metavar="N", help="The most frames to compare.")] = DEFAULT_FRAMES,
-    images: Preprocessing = Preprocessing(),
+    images: Images = None,
     runtime: Runtime = Runtime(),
     html: flags.Html = None,
     as_json: flags.Json = False,

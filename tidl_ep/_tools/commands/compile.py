@@ -65,7 +65,7 @@ def compile(
     if score is not None and max_loss is not None:
         target = ScoreTarget(_guarded(score, failures), max_loss, lambda: (frame.load() for frame in found))
     try:
-        record = compile_frames(model, chosen, folder, settings, runtime, target)
+        record = compile_frames(model, chosen, folder, settings, runtime, target, images)
     except Error:
         if failures:  # only text passes through ONNX Runtime
             raise failures[0] from None

@@ -8,14 +8,13 @@ import numpy as np
 from typer import Option, Typer
 
 from ..._data.frames import Data, at_most
-from ..._data.images import Preprocessing
 from ..._files import Error
 from .. import flags, terminal
 from ..output_files import files_read, numbers_in, refuse_overwriting, write_npz
 from ..postprocess import Classes, top_classes, write_overlays
 from ..sessions import FilePath, Runtime
 from ..views import Table, View, counted
-from ..workflow import frames_for, inputs_of, run_frames
+from ..workflow import Images, frames_for, image_rule, inputs_of, run_frames
 
 
 def run(
@@ -24,11 +23,11 @@ def run(
     data: Data,
     *,
     options: Mapping[str, object] | None = None,
-    images: Preprocessing = Preprocessing(),
+    images: Images = None,
     runtime: Runtime = Runtime(),
 ) -> list[dict[str, np.ndarray]]:
     """The outputs of each frame, by name."""
-    return list(run_frames(model, artifacts, frames_for(model, data, images), options or {}, runtime))
+    return list(run_frames(model, artifacts, frames_for(model, data, images, artifacts), options or {}, runtime))
 
 
 def classes_view(results: Sequence[Classes]) -> View:
@@ -77,7 +76,7 @@ def _command(
     frames: Annotated[
         int | None, Option(min=1, metavar="N", help="The most frames to run.", show_default="all")
     ] = None,
-    images: Preprocessing = Preprocessing(),
+    images: Images = None,
     runtime: Runtime = Runtime(),
     as_json: flags.Json = False,
 ) -> None:
@@ -85,8 +84,8 @@ def _command(
     if not (output or top or overlay):
         raise Error("say what to do with the results: -o FILE.npz, --top K or --overlay DIR")
     refuse_overwriting(output, files_read(model, artifacts, flags.required(data)))
-    inputs = inputs_of(model)
-    chosen = at_most(frames_for(model, flags.required(data), images), frames)
+    inputs, rule = inputs_of(model), image_rule(images, artifacts)
+    chosen = at_most(frames_for(model, flags.required(data), images, artifacts), frames)
     results = run_frames(model, artifacts, chosen, flags.pairs("--option", option), runtime)
     kept, overlays = [], []
     classes: list[Classes] = []
@@ -94,7 +93,7 @@ def _command(
         first = numbers_in(outputs, next(iter(outputs)))
         kept += [outputs] if output else []
         classes += top_classes(frame, first, top) if top else []
-        overlays += write_overlays(frame, first, inputs[0], images, overlay / str(index)) if overlay else []
+        overlays += write_overlays(frame, first, inputs[0], rule, overlay / str(index)) if overlay else []
     arrays = write_npz(output, kept) if output else {}
     names = [frame.name for frame in chosen]
     result = {"frames": names, "output": output, "arrays": arrays, "classes": classes, "overlays": overlays}
