@@ -46,7 +46,7 @@ endfunction()
 
 # Object files rather than an archive, from which the linker would drop the layers: they register themselves.
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS csrc/base/*.cc csrc/ops/*.cc csrc/runtime/*.cc)
-add_library(engine OBJECT ${engine_sources} csrc/kernels/families.cc)
+add_library(engine OBJECT ${engine_sources} csrc/kernels/cpu.cc csrc/kernels/families.cc)
 
 add_kernel_family(scalar)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -55,10 +55,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(emulated -mavx2 -mfma -O1 -Wno-psabi -include${PROJECT_SOURCE_DIR}/tests/target/emulated_vnni.h)
     add_kernel_family(avxvnni ${emulated})
     add_kernel_family(avx512vnni ${emulated})
-    set_source_files_properties(csrc/kernels/families.cc PROPERTIES COMPILE_DEFINITIONS TIDL_EMULATE_VNNI)
+    set_source_files_properties(csrc/kernels/cpu.cc PROPERTIES COMPILE_DEFINITIONS TIDL_EMULATE_VNNI)
   else()
     add_kernel_family(avxvnni -mavx2 -mfma -mavxvnni)
-    add_kernel_family(avx512vnni -mavx512bw -mavx512vnni)
+    add_kernel_family(avx512vnni -mfma -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Scheduled for the in-order cores; the others reorder for themselves.

@@ -77,11 +77,6 @@ py::tuple describe_plan(const Network& network, const std::vector<py::array>& in
 }
 
 const bool added = add_bindings([](py::module_& module) {
-  module.def("kernel_families", [] {
-    std::vector<std::string_view> names;
-    for (const Kernels& family : available_kernels()) names.push_back(family.name);
-    return names;
-  });
   py::class_<Network>(module, "Network")
       .def(py::init([](const py::tuple& graph, std::string_view isa) {
         GraphDef stored = graph_from_python(graph);

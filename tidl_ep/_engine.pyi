@@ -15,12 +15,43 @@ _Graph: TypeAlias = tuple[list[_Tensor], list[_Layer], list[int], list[int]]
 # name, inputs, formats, traits, and each attribute's name, content, whether it is optional, and a note
 _Kind: TypeAlias = tuple[str, str, str, list[str], list[tuple[str, str, bool, str]]]
 
+class _Family(TypedDict):
+    lanes: int
+    uses_depth: bool  # whether bounded weights make the 8-bit product faster
+    element_cycles: float  # to finish and store a result, or for a light layer to pass over a value
+    curve_cycles: float  # more, for a function that a convolution cannot do in its registers
+    wide_store_cycles: float  # more for 16 bits than for 8
+    wide_load_cycles: float
+
 FORMAT_VERSION: int
 
 class Error(RuntimeError): ...
 
 def kernel_families() -> list[str]:
     """The families that this CPU can run, the fastest last."""
+
+def known_families() -> dict[str, _Family]:
+    """Every family's descriptor, whatever the build and the CPU."""
+
+def conv_cost(
+    family: str,
+    weights: Sequence[int],
+    groups: int,
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    size: Sequence[int],
+    *,
+    input_bits: int = 8,
+    weight_bits: int = 8,
+    depth: int = 0,
+    wide: bool = False,
+    winograd_tile: int = 4,
+) -> tuple[str, float]:
+    """The method that any known family takes for a convolution, and its cycles without the epilogue.
+
+    `weights` is their shape, and `size` the output's images, height and width. 32 bits are float. `wide` says that
+    sums may pass 32 bits, and `winograd_tile` is the largest that is exact.
+    """
 
 def layer_kinds() -> list[_Kind]:
     """What each kind of layer declares in its `register_layer` call."""

@@ -6,14 +6,11 @@
 
 namespace tidl {
 
-// Weights are packed in panels of this many output channels, and every per-channel array is padded to whole panels.
-constexpr int kPanel = 16;
-
 // Where the sums of a block of pixels (rows) and output channels (columns) go. Arrays start at the block's first
 // column.
 //   total = sum + offset, in wrapping 32 bits; with offset_highs, 65536 * high more, in as many bits as that takes
 //   value = fma(float(total), scale, bias)
-struct Sink {
+struct Epilogue {
   const int32_t* offsets;
   const int32_t* offset_highs;  // Null if every total fits 32 bits.
   const float* scales;
@@ -33,14 +30,14 @@ struct Sink {
   const float* residual_scales;
 };
 
-// A run of consecutive input elements that each pixel multiplies. A step is four bytes of it.
+// A run of consecutive input elements that each pixel multiplies. A word is four bytes of it.
 struct Segment {
   int64_t offset;  // In bytes, from the pixel's origin.
-  int32_t steps;
+  int32_t words;
   bool carry;  // 16-bit kernels must now move the upper halves of their sums aside, or they might overflow.
 };
 
-// A matrix product whose rows are gathered from an image. Weights lie as [panel][step][kPanel columns][4 bytes].
+// A matrix product whose rows are gathered from an image. Weights lie as [panel][word][column][4 bytes].
 struct Product {
   const std::byte* input;
   const int64_t* origins;  // Of each row, in bytes from `input`.
@@ -48,27 +45,28 @@ struct Product {
   const Segment* segments;
   int64_t segment_count;
   const std::byte* weights;
-  int64_t steps;  // Of all segments together.
+  int64_t words;  // Of all segments together.
   int64_t columns;
-  // For 8-bit weights: products at the same two places of this many steps, counted from the start of a segment, have a
+  // For 8-bit weights: products at the same two places of this many words, counted from the start of a segment, have a
   // sum that fits 16 bits. One of 1, 2, 4 and 8, or 0 for a family that needs no such bound.
   int depth;
 };
 
 // Depthwise layers multiply two taps at once, so input rows are first rewritten as pairs of 16-bit pixels:
-// [pair][panel][kPanel channels][2].
+// [pair][panel][channel][2].
 struct PairRun {
-  const std::byte* first;  // Pair i is made of the pixels at first + i * first_step and second + i * second_step.
-  int64_t first_step;
+  const std::byte* first;  // Pair i is made of the pixels at first + i * first_stride and second + i * second_stride.
+  int64_t first_stride;
   const std::byte* second;
-  int64_t second_step;
+  int64_t second_stride;
   int64_t pairs;
   int64_t panels;
   int16_t* target;
 };
 
-// One row of output pixels. Pixel x reads, for each j below `pairs`, pair x * step + j * pair_step of every input row,
-// with weights that lie as [panel][row][j][kPanel][2]. Rows must be readable as far as a multiple of four pixels reads.
+// One row of output pixels. Pixel x reads, for each j below `pairs`, pair x * pixel_stride + j * pair_stride of every
+// input row, with weights that lie as [panel][row][j][channel][2]. Rows must be readable as far as a multiple of four
+// pixels reads.
 //
 // With `two_phases`, for stride and dilation 1, pairs do not overlap: pixel x reads pair x / 2 + j, and each j has one
 // set of weights for even pixels and then one for odd pixels.
@@ -77,8 +75,8 @@ struct DepthwiseRow {
   int64_t row_count;
   int64_t taps;  // In each row.
   int64_t pairs;
-  int64_t step;
-  int64_t pair_step;
+  int64_t pixel_stride;
+  int64_t pair_stride;
   bool two_phases;
   const int16_t* weights;
   int64_t pixels;
@@ -89,7 +87,7 @@ struct DepthwiseRow {
 struct Lookahead {
   uintptr_t input = 0;  // 0 for no fetching.
   uintptr_t output = 0;
-  int64_t output_step = 0;  // The bytes of one panel of two pixels.
+  int64_t output_stride = 0;  // The bytes of one panel of two pixels.
 };
 
 // Two rows of output pixels of a depthwise 3x3 filter, with a stride of 1 or 2. Input rows are taken in pairs from
@@ -103,7 +101,7 @@ struct DepthwiseBand {
   int64_t left = 0;  // The first output pixel's first column.
   int64_t stride;
   int64_t dilation;        // Across, and only for stride 1.
-  const int16_t* weights;  // [panel][tap across][output row][pair][kPanel][2]
+  const int16_t* weights;  // [panel][tap across][output row][pair][channel][2]
   int64_t pixels = 0;
   int64_t columns;
   Lookahead* lookahead;
@@ -113,40 +111,34 @@ struct DepthwiseBand {
 struct WinogradKernels {
   // From n * n pixels to as many runs of channels, `stride` elements apart. Both sides are padded to whole panels.
   void (*input)(const uint8_t* const* pixels, int64_t channels, int16_t* target, int64_t stride);
-  // From n * n runs of wrapped sums, `stride` apart, to the exact sums of m x m pixels. `columns` is a multiple of 8.
+  // From n * n runs of wrapped sums, `stride` apart, to the exact sums of m x m pixels, in whole vectors.
   void (*output)(const int32_t* source, int64_t stride, int64_t columns, int32_t* target, int64_t pixel_pitch,
                  int64_t row_pitch);
 };
 
 struct ConvKernels {
-  // True if product_u8 sums in 16 bits. Weights without the bound are then widened, and Winograd pays.
-  bool needs_depth;
-
-  void (*product_u8)(const Product&, const Sink&) = nullptr;   // u8 input, int8 weights
-  void (*product_i16)(const Product&, const Sink&) = nullptr;  // i16 input, int16 weights
-  // Stores the wrapped sums of one segment as they are, `pitch` apart. Columns are padded to a multiple of 8.
+  void (*product_u8)(const Product&, const Epilogue&) = nullptr;   // u8 input, int8 weights
+  void (*product_i16)(const Product&, const Epilogue&) = nullptr;  // i16 input, int16 weights
+  // Stores the wrapped sums of one segment as they are, `pitch` apart. It stores whole vectors.
   void (*product_i16_sums)(const Product&, int32_t* sums, int64_t pitch) = nullptr;
-  void (*drain)(const int32_t* sums, int64_t pitch, int64_t rows, int64_t columns, const Sink&) = nullptr;
+  void (*drain)(const int32_t* sums, int64_t pitch, int64_t rows, int64_t columns, const Epilogue&) = nullptr;
 
   void (*pair_u8)(const PairRun&) = nullptr;
   void (*pair_i16)(const PairRun&) = nullptr;
-  void (*depthwise)(const DepthwiseRow&, const Sink&) = nullptr;
+  void (*depthwise)(const DepthwiseRow&, const Epilogue&) = nullptr;
 
-  // Optional, and for sums that fit 32 bits. With the upper row's sink given twice, the lower row is dropped.
-  void (*depthwise_band)(const DepthwiseBand&, const Sink& upper, const Sink& lower) = nullptr;
+  // Optional, and for sums that fit 32 bits. With the upper row's epilogue given twice, the lower row is dropped.
+  void (*depthwise_band)(const DepthwiseBand&, const Epilogue& upper, const Epilogue& lower) = nullptr;
 
-  // True if product_u8 only gains by the bound, and is right without it.
-  bool takes_depth_0 = false;
-  // For a family with a layout of its own, to rewrite packed weights in place. Where arrange_u8 is set, each panel of
-  // int8 weights ends with a spare step, which Product::steps counts. arrange_i16 takes any run of whole steps.
-  void (*arrange_u8)(std::byte* panel, int64_t steps) = nullptr;
+  // For a family with a layout of its own, to rewrite packed weights in place.
+  void (*arrange_u8)(int8_t* weights, int64_t count) = nullptr;
   void (*arrange_i16)(int16_t* weights, int64_t count) = nullptr;
 
   // The rest is portable: see portable/conv.h.
   void (*widen)(const uint8_t* source, int64_t count, int16_t* target) = nullptr;
   WinogradKernels winograd_2x2 = {};
   WinogradKernels winograd_4x4 = {};
-  // Float weights, for calibration: value = bias, then one fma for each step in turn. The depthwise form has one step
+  // Float weights, for calibration: value = bias, then one fma for each word in turn. The depthwise form has one word
   // in each segment, in which every column reads its own channel.
   void (*product_f32)(const Product&, const float* biases, float* values) = nullptr;
   void (*depthwise_f32)(const Product&, const float* biases, float* values) = nullptr;

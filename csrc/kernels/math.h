@@ -7,7 +7,7 @@
 namespace tidl {
 
 // No family reads more floats than this in one turn of a loop.
-constexpr int64_t kWrap = 32;
+constexpr int64_t kWrap = 64;
 constexpr int64_t kNoPeriod = INT32_MAX;
 
 // A sequence whose element i is data[i % period]. One period is stored, and goes on for kWrap more floats, so that
@@ -65,7 +65,7 @@ struct MathKernels {
   // target[i] = source[i % period] for i below `count`. `target` may be `source`.
   void (*repeat)(const float* source, int64_t period, int64_t count, float* target);
   // target[i] = source[i / width] for `rows` rows. It may write kWrap floats too many.
-  void (*spread)(const float* source, int64_t rows, int64_t width, float* target);
+  void (*fill_rows)(const float* source, int64_t rows, int64_t width, float* target);
   Extremes (*extremes)(const float* values, int64_t count);
 };
 

@@ -29,13 +29,13 @@ struct Window {
   int32_t weight;  // What an average counts for it.
 };
 
-// One output pixel for each window. Tap t of a window starts at first * source_pitch + t * tap_step.
+// One output pixel for each window. Tap t of a window starts at first * source_pitch + t * tap_stride.
 struct WindowRow {
   const Window* windows;
   int64_t count;
   int64_t channels;
   int64_t source_pitch;
-  int64_t tap_step;
+  int64_t tap_stride;
   int64_t target_pitch;
 };
 
@@ -47,12 +47,12 @@ struct TapTable {
   int64_t count;
 };
 
-// c = a * b, or c += a * b: each element is one chain of fma along the depth.
+// c = a * b, or c += a * b: each element is one chain of fma over its terms.
 struct MatrixProduct {
-  int64_t rows, columns, depth;
+  int64_t rows, columns, terms;
   const float* a;
-  int64_t a_row_step, a_depth_step;
-  const float* b;  // Each row is read up to the next multiple of 8 columns.
+  int64_t a_row_stride, a_term_stride;
+  const float* b;  // Each row is read up to the end of a vector.
   int64_t b_pitch;
   float* c;
   int64_t c_pitch;
@@ -60,13 +60,13 @@ struct MatrixProduct {
 };
 
 // Attention takes this many queries at a time, side by side.
-constexpr int64_t kStrip = 16;
+constexpr int64_t kQueryBlock = 16;
 
-// A softmax over keys that arrive in blocks, for one strip of queries.
+// A softmax over keys that arrive in blocks, for one block of queries.
 struct RunningSoftmax {
-  float maxima[kStrip];
-  float sums[kStrip];
-  float corrections[kStrip];  // What the last block multiplied all earlier weights by.
+  float maxima[kQueryBlock];
+  float sums[kQueryBlock];
+  float corrections[kQueryBlock];  // What the last block multiplied all earlier weights by.
 };
 
 struct RowKernels {
@@ -99,7 +99,7 @@ struct RowKernels {
                       int64_t target_pitch);
 
   void (*multiply)(const MatrixProduct& product);
-  // Turns rows of kStrip scores into weights relative to the new maxima, in the first `lanes` (8 or 16) of each row.
+  // Turns rows of kQueryBlock scores into weights relative to the new maxima, in the first `lanes` of each row, a multiple of the vector's.
   void (*weigh_scores)(float* scores, int64_t keys, int64_t lanes, RunningSoftmax& softmax);
 };
 

@@ -51,7 +51,7 @@ void BroadcastReader::expand(const std::byte* tensor, const Block& rows, int64_t
     for (int64_t done = 0; done < count; done += kBatch) {
       const int64_t batch = std::min(kBatch, count - done);
       codec_->load(tensor, pitch_, {rows.row + done, batch, 0, 1}, column);
-      math_->spread(column, batch, width, values + done * width);
+      math_->fill_rows(column, batch, width, values + done * width);
     }
   } else if (stride) {
     codec_->load(tensor, pitch_, rows, values);

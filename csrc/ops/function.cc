@@ -38,7 +38,7 @@ struct Tiling {
   int64_t channels;
 };
 
-class Interpreter final : public Finisher {
+class Interpreter final : public FunctionEpilogue {
  public:
   // With `broadcast_result`, value 0 is read like an operand, from the shared scratch.
   Interpreter(std::shared_ptr<const Program> program, Operands inputs, const Operand& output,
@@ -177,7 +177,7 @@ class Interpreter final : public Finisher {
 };
 
 // Gathers the whole result at the start of the shared scratch, for a function that broadcasts it.
-class Collector final : public Finisher {
+class Collector final : public FunctionEpilogue {
  public:
   explicit Collector(int64_t channels) : channels_(channels) {}
 

@@ -22,9 +22,9 @@ struct LinearForm {
 };
 
 // A function bound to the shapes of one plan.
-class Finisher {
+class FunctionEpilogue {
  public:
-  virtual ~Finisher() = default;
+  virtual ~FunctionEpilogue() = default;
   virtual size_t scratch_bytes() const = 0;
   // Applies the function to a dense block of the layer's result, which it may overwrite, and stores the block in the
   // layer's first output. `result` is null for a function that does not use value 0, and is followed by kSlack bytes.
@@ -47,9 +47,9 @@ class Function {
   // The shape to which the layer's result and the operands broadcast.
   Shape output_shape(const Shape& result, Operands inputs) const;
 
-  // The whole layer's job, from a `compute` whose job hands the result to the finisher in blocks of any size. A result
+  // The whole layer's job, from a `compute` whose job hands the result to the epilogue in blocks of any size. A result
   // that must be broadcast is first collected in the shared scratch, of which `taken` is then in use.
-  using Compute = std::function<Job(std::shared_ptr<const Finisher>, ScratchLayout taken)>;
+  using Compute = std::function<Job(std::shared_ptr<const FunctionEpilogue>, ScratchLayout taken)>;
   Job prepare(const Shape& result, Operands inputs, const Operand& output, const Compute& compute) const;
   // The whole job of a standalone function.
   Job prepare_standalone(Operands inputs, const Operand& output) const;

@@ -28,9 +28,9 @@ double rate(double work, const std::function<void()>& call) {
 }
 
 // The rate of AVX2's integer multiplications with nothing else to do, at 16 multiply-accumulates each.
-double pair_peak([[maybe_unused]] const Kernels& family) {
+double pair_peak([[maybe_unused]] const Family& family) {
 #if defined(__x86_64__)
-  if (family.name != "avx2") return 0;
+  if (std::string_view(family.name) != "avx2") return 0;
   return rate(16.0 * 8 * 1000, [] {
     for (int i = 0; i < 1000; ++i) asm volatile(".rept 8\nvpmaddwd %%ymm0, %%ymm0, %%ymm1\n.endr" ::: "xmm1");
     asm volatile("vzeroupper");
@@ -42,18 +42,18 @@ double pair_peak([[maybe_unused]] const Kernels& family) {
 
 class Bench {
  public:
-  explicit Bench(const Kernels& family) : kernels_(family.conv), peak_(pair_peak(family)) {
-    sink_.offsets = zeros<int32_t>();
-    sink_.scales = sink_.biases = sink_.highs = zeros<float>();
-    sink_.lows = zeros<uint8_t>();
-    sink_.codes = codes_.data();
-    sink_.codes_pitch = kColumns;
+  explicit Bench(const Kernels& kernels) : family_(kernels.family), kernels_(kernels.conv), peak_(pair_peak(family_)) {
+    epilogue_.offsets = zeros<int32_t>();
+    epilogue_.scales = epilogue_.biases = epilogue_.highs = zeros<float>();
+    epilogue_.lows = zeros<uint8_t>();
+    epilogue_.codes = codes_.data();
+    epilogue_.codes_pitch = kColumns;
   }
 
   void run() {
     for (const int inputs : {16, 64, 256}) {
       for (const int depth : {1, 2, 4}) {
-        if (depth > 1 && !kernels_.needs_depth) break;
+        if (depth > 1 && family_.packing.depth == DepthUse::ignored) break;
         product("8-bit, depth " + std::to_string(depth), kernels_.product_u8, inputs, 1, depth,
                 2.0 * depth / (depth + 1));
       }
@@ -76,15 +76,15 @@ class Bench {
     std::puts("");
   }
 
-  void product(const std::string& name, void (*kernel)(const Product&, const Sink&), int inputs, int bytes, int depth,
-               double peak_factor) const {
+  void product(const std::string& name, void (*kernel)(const Product&, const Epilogue&), int inputs, int bytes,
+               int depth, double peak_factor) const {
     int64_t origins[kRows];
     for (int row = 0; row < kRows; ++row) origins[row] = row * inputs * bytes;
     const Segment segment{0, inputs * bytes / 4, false};
     const std::byte* weights = zeros<std::byte>() + kRows * inputs * bytes;
-    const Product job{zeros<std::byte>(), origins, kRows, &segment, 1, weights, segment.steps, kColumns, depth};
+    const Product job{zeros<std::byte>(), origins, kRows, &segment, 1, weights, segment.words, kColumns, depth};
     report(name + ", " + std::to_string(inputs) + " inputs",
-           rate(kRows * kColumns * inputs, [&] { kernel(job, sink_); }), peak_factor);
+           rate(kRows * kColumns * inputs, [&] { kernel(job, epilogue_); }), peak_factor);
   }
 
   void depthwise(int taps, int stride) const {
@@ -93,7 +93,7 @@ class Bench {
     const DepthwiseRow job{rows, taps, taps, taps / 2 + 1, 1, 1, stride == 1, zeros<int16_t>(), 24, kColumns};
     const std::string side = std::to_string(taps);
     report("depthwise " + side + "x" + side + ", stride " + std::to_string(stride),
-           rate(job.pixels * kColumns * taps * taps, [&] { kernels_.depthwise(job, sink_); }), 1);
+           rate(job.pixels * kColumns * taps * taps, [&] { kernels_.depthwise(job, epilogue_); }), 1);
   }
 
   void band(int stride) const {
@@ -104,24 +104,25 @@ class Bench {
     Lookahead none;
     const DepthwiseBand job{rows, rows[0],          true,    kColumns, width, 0, stride,
                             1,    zeros<int16_t>(), kPixels, kColumns, &none};
-    Sink lower = sink_;
+    Epilogue lower = epilogue_;
     lower.codes += kPixels * kColumns;
     report("depthwise 3x3 band, stride " + std::to_string(stride),
-           rate(kRows * kColumns * 9, [&] { kernels_.depthwise_band(job, sink_, lower); }), 1);
+           rate(kRows * kColumns * 9, [&] { kernels_.depthwise_band(job, epilogue_, lower); }), 1);
   }
 
+  const Family& family_;
   const ConvKernels& kernels_;
   const double peak_;
   const AlignedVector<std::byte> zeros_ = AlignedVector<std::byte>(1 << 16);
   AlignedVector<uint8_t> codes_ = AlignedVector<uint8_t>(kRows * kColumns);
-  Sink sink_{};
+  Epilogue epilogue_{};
 };
 
 }  // namespace
 }  // namespace tidl
 
 int main() {
-  const tidl::Kernels& family = tidl::select_kernels();
-  std::printf("Kernel family: %s\n", std::string(family.name).c_str());
-  tidl::Bench(family).run();
+  const tidl::Kernels& kernels = tidl::select_kernels();
+  std::printf("Kernel family: %s\n", kernels.family.name);
+  tidl::Bench(kernels).run();
 }

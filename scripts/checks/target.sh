@@ -35,9 +35,12 @@ start cortex-a72 arm_python cortex-a72 "${replay[@]}" neon
 # Pointer authentication is slow to emulate, and has no bearing on results.
 start max arm_python max,pauth=off "${replay[@]}" neondot
 start nehalem qemu-x86_64 -cpu Nehalem "$(command -v python)" "${replay[@]}" scalar
+# A vendor that compilers do not know must get the vector kernels too.
+start hygon qemu-x86_64 -cpu Dhyana,check=off "$(command -v python)" -c 'from tidl_ep._engine import kernel_families
+assert kernel_families() == ["scalar", "avx2"], kernel_families()'
 
 failed=()
-for cpu in cortex-a53 cortex-a72 max nehalem; do
+for cpu in cortex-a53 cortex-a72 max nehalem hygon; do
   wait "${jobs[$cpu]}" || failed+=("$cpu")
   sed "s/^/$cpu: /" "$work/$cpu.log"
 done

@@ -22,31 +22,26 @@ inline simde__m512i round_to_int(simde__m512 values) {
   return simde_mm512_loadu_si512(halves);
 }
 
-inline void copy_masked(void* target, uint64_t mask, const void* source) {
-  for (int i = 0; i < 64; ++i) {
-    if (mask >> i & 1) static_cast<uint8_t*>(target)[i] = static_cast<const uint8_t*>(source)[i];
+template <class Vector>
+void store_masked(void* target, uint64_t mask, Vector bytes) {
+  for (unsigned i = 0; i < sizeof bytes; ++i) {
+    if (mask >> i & 1) static_cast<uint8_t*>(target)[i] = reinterpret_cast<const uint8_t*>(&bytes)[i];
   }
 }
-
-inline simde__m512i load_masked(uint64_t mask, const void* source) {
-  simde__m512i bytes = {};
-  copy_masked(&bytes, mask, source);
-  return bytes;
-}
-
-inline void store_masked(void* target, uint64_t mask, simde__m512i bytes) { copy_masked(target, mask, &bytes); }
 
 }  // namespace emulated
 
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtps_epi32
-#undef _mm512_maskz_loadu_epi8
+#undef _mm_mask_storeu_epi8
+#undef _mm256_mask_storeu_epi8
 #undef _mm512_mask_storeu_epi8
 #undef _mm256_dpbusd_avx_epi32
 #undef _mm256_dpwssd_avx_epi32
 #define _mm512_cvtepu8_epi32 emulated::widen_bytes
 #define _mm512_cvtps_epi32 emulated::round_to_int
-#define _mm512_maskz_loadu_epi8 emulated::load_masked
+#define _mm_mask_storeu_epi8 emulated::store_masked
+#define _mm256_mask_storeu_epi8 emulated::store_masked
 #define _mm512_mask_storeu_epi8 emulated::store_masked
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
 #define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32

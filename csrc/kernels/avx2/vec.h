@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-namespace tidl::avx2 {
+namespace tidl::TIDL_FAMILY {
 
 constexpr int kLanes = 8;
 using F32 = float __attribute__((vector_size(32)));
@@ -72,4 +72,4 @@ inline void store_rounded(int16_t* target, const F32 (&values)[4]) {
   }
 }
 
-}  // namespace tidl::avx2
+}  // namespace tidl::TIDL_FAMILY

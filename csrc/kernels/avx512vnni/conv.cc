@@ -1,4 +1,4 @@
-#include "kernels/tiled/vnni.h"
+#include "kernels/x86/vnni.h"
 
 namespace tidl::avx512vnni {
 

@@ -1,5 +1,5 @@
-// Steps for instructions that multiply a vector of weights by one lane of the input. A register holds four steps of a
-// row, and `Lanes` says how to load it and how to add one of its steps to a tile.
+// Words for instructions that multiply a vector of weights by one lane of the input. A register holds four words of a
+// row, and `Lanes` says how to load it and how to add one of its words to a tile.
 #pragma once
 
 #include "kernels/tiled/product.h"
@@ -7,26 +7,25 @@
 namespace tidl::TIDL_FAMILY {
 
 template <class Lanes>
-struct StepsByLane {
-  static constexpr int kRows = 4;
-  static constexpr bool kCorrected = Lanes::kCorrected;
+struct WordsByLane {
+  static constexpr int rows(int) { return 4; }
 
-  template <class Tile>
-  [[gnu::always_inline]] static void add(Operands<Tile::kRows>& operands, int64_t at, int steps, Tile& tile) {
-    for (; steps >= 4; steps -= 4, at += 16) add_register(operands, at, 4, tile);
-    if (steps) add_register(operands, at, steps, tile);
+  template <class Cursor, class Tile>
+  [[gnu::always_inline]] static void add(Cursor& cursor, int words, Tile& tile) {
+    for (; words >= 4; words -= 4) add_register(cursor, 4, tile);
+    if (words) add_register(cursor, words, tile);
   }
 
  private:
-  template <class Tile>
-  [[gnu::always_inline]] static void add_register(Operands<Tile::kRows>& operands, int64_t at, int steps, Tile& tile) {
+  template <class Cursor, class Tile>
+  [[gnu::always_inline]] static void add_register(Cursor& cursor, int words, Tile& tile) {
     typename Lanes::Input inputs[Tile::kRows];
-    TIDL_EACH(r, Tile::kRows) inputs[r] = Lanes::load_input(operands.rows[r] + at);
-    Lanes::template add_step<0>(inputs, operands.weights, tile);
-    if (steps > 1) Lanes::template add_step<1>(inputs, operands.weights + kStepBytes, tile);
-    if (steps > 2) Lanes::template add_step<2>(inputs, operands.weights + 2 * kStepBytes, tile);
-    if (steps > 3) Lanes::template add_step<3>(inputs, operands.weights + 3 * kStepBytes, tile);
-    operands.weights += steps * kStepBytes;
+    TIDL_EACH(r, Tile::kRows) inputs[r] = Lanes::load_input(cursor.row(r));
+    Lanes::template add_word<0>(inputs, cursor.weight_word(0, 0), tile);
+    if (words > 1) Lanes::template add_word<1>(inputs, cursor.weight_word(0, 1), tile);
+    if (words > 2) Lanes::template add_word<2>(inputs, cursor.weight_word(0, 2), tile);
+    if (words > 3) Lanes::template add_word<3>(inputs, cursor.weight_word(0, 3), tile);
+    cursor.advance(words);
   }
 };
 

@@ -1,14 +1,18 @@
 #pragma once
 
-#include "kernels/portable/conv.h"
+#include "kernels/conv.h"
 
 namespace tidl::neon {
 
-// Arm multiplies bytes only of one signedness, so the kernels take 128 off the input. This fills a panel's spare step
-// with what that takes off each sum.
-void store_corrections(std::byte* panel, int64_t steps);
+void product_u8(const Product& product, const Epilogue& epilogue);
+void arrange_u8(int8_t* weights, int64_t count);
 
-void arrange_u8(std::byte* panel, int64_t steps);
+void product_i16(const Product& product, const Epilogue& epilogue);
+void product_i16_sums(const Product& product, int32_t* sums, int64_t pitch);
 void arrange_i16(int16_t* weights, int64_t count);
+
+void pair_u8(const PairRun& run);
+void pair_i16(const PairRun& run);
+void depthwise(const DepthwiseRow& row, const Epilogue& epilogue);
 
 }  // namespace tidl::neon

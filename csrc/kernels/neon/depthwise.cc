@@ -1,7 +1,7 @@
 // Pairs and their weights lie as [2][kPanel] here, so every tap is multiplied by itself, and the zeros that fill up the
 // pairs of weights are skipped.
 #include "kernels/neon/conv.h"
-#include "kernels/tiled/tile.h"
+#include "kernels/tiled/epilogue.h"
 
 namespace tidl::neon {
 namespace {
@@ -21,7 +21,7 @@ void pair(PairRun run) {
       __builtin_memcpy(target, codes, kPanel * sizeof(Input));
     }
   };
-  for (; run.pairs > 0; --run.pairs, run.first += run.first_step, run.second += run.second_step) {
+  for (; run.pairs > 0; --run.pairs, run.first += run.first_stride, run.second += run.second_stride) {
     for (int64_t panel = 0; panel < run.panels; ++panel, run.target += kPanelShorts) {
       copy(run.first + panel * kPanel * sizeof(Input), run.target);
       copy(run.second + panel * kPanel * sizeof(Input), run.target + kPanel);
@@ -51,7 +51,7 @@ struct AnyTaps {
         const int16x8_t factors = vld1q_s16(weights + weight_offset(tap, row.two_phases) + 8 * half);
         TIDL_EACH(p, kPixels) {
           const int64_t place =
-              row.two_phases ? x + p + tap : 2 * ((x + p) * row.step + tap / 2 * row.pair_step) + tap % 2;
+              row.two_phases ? x + p + tap : 2 * ((x + p) * row.pixel_stride + tap / 2 * row.pair_stride) + tap % 2;
           add_tap(tile, p, half, vld1q_s16(input + (place >> 1) * pitch + (place & 1) * kPanel + 8 * half), factors);
         }
       }
@@ -83,27 +83,30 @@ struct SlidingTaps {
 };
 
 template <class Taps, int kVectors>
-[[gnu::noinline]] void depthwise_strip(const DepthwiseRow& row, const Sink& sink, const Columns columns) {
+[[gnu::noinline]] void depthwise_strip(const DepthwiseRow& given, const Epilogue& epilogue, int64_t column, int count) {
+  const DepthwiseRow row = given;
+  const bool wide = epilogue.offset_highs;
+  StripConstants<kVectors> constants(epilogue, column);
+  StripEpilogue output(constants, epilogue, 0, column, count, row.columns);
   const int64_t pitch = (row.columns + kPanel - 1) / kPanel * kPanelShorts;
   const int64_t row_weights = row.pairs * (row.two_phases ? 2 : 1) * kPanelShorts;
-  const int16_t* panel = row.weights + columns.first / kPanel * row.row_count * row_weights;
+  const int16_t* panel = row.weights + column / kPanel * row.row_count * row_weights;
   for (int64_t x = 0; x < row.pixels; x += kPixels) {
-    Tile<kPixels, kVectors> tile = {};
-    TIDL_EACH(v, kVectors) tile.add_to_rows(v, load(sink.offsets + columns.first + v * kLanes));
+    Tile tile = output.template start<kPixels>();
     int64_t r = 0;
     do {
-      Taps::add_row(row, row.input_rows[r] + 2 * columns.first, x, pitch, panel + r * row_weights, tile);
+      Taps::add_row(row, row.input_rows[r] + 2 * column, x, pitch, panel + r * row_weights, tile);
     } while (++r < row.row_count);
     const int pixels = row.pixels - x < kPixels ? static_cast<int>(row.pixels - x) : kPixels;
-    sink.offset_highs ? tile.template emit<true>(sink, x, pixels, columns)
-                      : tile.template emit<false>(sink, x, pixels, columns);
+    wide ? output.take_wide(tile, pixels, [](int, int) { return I32{}; }) : output.take(tile, pixels);
   }
 }
 
 template <class Taps>
-void run_row(const DepthwiseRow& row, const Sink& sink) {
-  for_each_strip(row.columns,
-                 [&]<int kVectors>(const Columns& columns) { depthwise_strip<Taps, kVectors>(row, sink, columns); });
+void run_row(const DepthwiseRow& row, const Epilogue& epilogue) {
+  for_each_strip<kPanelVectors>(row.columns, [&]<int kVectors>(int64_t column, int count) {
+    depthwise_strip<Taps, kVectors>(row, epilogue, column, count);
+  });
 }
 
 }  // namespace
@@ -111,16 +114,16 @@ void run_row(const DepthwiseRow& row, const Sink& sink) {
 void pair_u8(const PairRun& run) { pair<uint8_t>(run); }
 void pair_i16(const PairRun& run) { pair<int16_t>(run); }
 
-void depthwise(const DepthwiseRow& row, const Sink& sink) {
+void depthwise(const DepthwiseRow& row, const Epilogue& epilogue) {
   if (row.two_phases) {
-    if (row.taps == 3) return run_row<SlidingTaps<3, 1>>(row, sink);
-    if (row.taps == 5) return run_row<SlidingTaps<5, 1>>(row, sink);
-    if (row.taps == 7) return run_row<SlidingTaps<7, 1>>(row, sink);
-  } else if (row.step == 1 && row.pair_step == 1) {
-    if (row.taps == 3) return run_row<SlidingTaps<3, 2>>(row, sink);
-    if (row.taps == 5) return run_row<SlidingTaps<5, 2>>(row, sink);
+    if (row.taps == 3) return run_row<SlidingTaps<3, 1>>(row, epilogue);
+    if (row.taps == 5) return run_row<SlidingTaps<5, 1>>(row, epilogue);
+    if (row.taps == 7) return run_row<SlidingTaps<7, 1>>(row, epilogue);
+  } else if (row.pixel_stride == 1 && row.pair_stride == 1) {
+    if (row.taps == 3) return run_row<SlidingTaps<3, 2>>(row, epilogue);
+    if (row.taps == 5) return run_row<SlidingTaps<5, 2>>(row, epilogue);
   }
-  run_row<AnyTaps>(row, sink);
+  run_row<AnyTaps>(row, epilogue);
 }
 
 }  // namespace tidl::neon

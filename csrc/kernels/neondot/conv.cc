@@ -1,6 +1,4 @@
-// With the dot-product extension, one instruction multiplies a step of four columns and adds it to 32-bit sums.
-#include "kernels/neon/conv.h"
-
+// With the dot-product extension, one instruction multiplies a word of four columns and adds it to 32-bit sums.
 #include "kernels/neon/by_lane.h"
 
 namespace tidl::neondot {
@@ -8,17 +6,16 @@ namespace {
 
 struct DotLanes {
   using Input = int8x16_t;
-  static constexpr bool kCorrected = true;
 
   [[gnu::always_inline]] static Input load_input(const std::byte* row) {
     return vld1q_s8(reinterpret_cast<const int8_t*>(row)) ^ INT8_MIN;
   }
 
-  template <int kStep, class Tile>
-  [[gnu::always_inline]] static void add_step(const Input* inputs, const std::byte* weights, Tile& tile) {
+  template <int kWord, class Tile>
+  [[gnu::always_inline]] static void add_word(const Input* inputs, const int32_t* weights, Tile& tile) {
     TIDL_EACH(v, Tile::kVectors) {
       const int8x16_t columns = vld1q_s8(reinterpret_cast<const int8_t*>(weights) + 16 * v);
-      TIDL_EACH(r, Tile::kRows) tile.sums[r][v] = vdotq_laneq_s32(tile.sums[r][v], columns, inputs[r], kStep);
+      TIDL_EACH(r, Tile::kRows) tile.sums[r][v] = vdotq_laneq_s32(tile.sums[r][v], columns, inputs[r], kWord);
     }
   }
 };
@@ -26,9 +23,8 @@ struct DotLanes {
 }  // namespace
 
 void refine(ConvKernels& table) {
-  table.needs_depth = false;
-  table.arrange_u8 = neon::store_corrections;
-  table.product_u8 = multiply<StepsByLane<DotLanes>>;
+  table.arrange_u8 = nullptr;
+  table.product_u8 = multiply<WordsByLane<DotLanes>>;
 }
 
 }  // namespace tidl::neondot

@@ -13,16 +13,16 @@ extern const MoveKernels kMove;
 class CyclePosition {
  public:
   TIDL_INLINE explicit CyclePosition(int64_t period)
-      : period_(period), step_(period > kQuadLanes ? kQuadLanes : kQuadLanes % static_cast<uint32_t>(period)) {}
+      : period_(period), advance_(period > kQuadLanes ? kQuadLanes : kQuadLanes % static_cast<uint32_t>(period)) {}
   TIDL_INLINE int64_t offset() const { return offset_; }
   TIDL_INLINE void advance() {
-    offset_ += step_;
+    offset_ += advance_;
     if (offset_ >= period_) offset_ -= period_;
   }
 
  private:
   int64_t period_;
-  int64_t step_;
+  int64_t advance_;
   int64_t offset_ = 0;
 };
 
@@ -79,7 +79,7 @@ struct BlockConverter {
   using Value = typename Direction::Value;
 
   static void convert(const Direction direction, Stored* stored, Value* values, const CodecBlock& block) {
-    // Rows of whole Quads are quicker as strips, unless one Quad of parameters serves the whole run.
+    // Rows of whole Quads are quicker row by row, unless one Quad of parameters serves the whole run.
     const bool cycles =
         block.period == block.channels && (block.period <= kQuadLanes || block.period % kQuadLanes != 0);
     const bool dense = block.pitch == block.channels && (block.period == 1 || cycles);
@@ -87,7 +87,7 @@ struct BlockConverter {
       convert_run(direction, stored, values, block.rows * block.channels, block.scales, block.zero_points,
                   block.period);
     } else if (block.channels >= kLanes) {
-      convert_strips(direction, stored, values, block);
+      convert_rows(direction, stored, values, block);
     } else if (block.rows >= kLanes && (block.period == 1 || block.period == block.channels)) {
       convert_packed(direction, stored, values, block);
     } else {
@@ -117,12 +117,12 @@ struct BlockConverter {
     }
   }
 
-  // Rows that are apart or partial. A strip of channels keeps its parameters in registers for a few rows.
-  static void convert_strips(const Direction direction, Stored* stored, Value* values, const CodecBlock& block) {
-    constexpr int64_t kBand = 32;
+  // Rows that are apart or partial. A group of channels keeps its parameters in registers for a few rows.
+  static void convert_rows(const Direction direction, Stored* stored, Value* values, const CodecBlock& block) {
+    constexpr int64_t kBatch = 32;
     const auto [rows, channels, pitch, scales, zero_points, period, bounds] = block;
-    for (int64_t top = 0; top < rows; top += kBand) {
-      const int64_t bottom = top + kBand < rows ? top + kBand : rows;
+    for (int64_t top = 0; top < rows; top += kBatch) {
+      const int64_t bottom = top + kBatch < rows ? top + kBatch : rows;
       for (int64_t c = 0; c < channels;) {
         const bool quad = channels >= kQuadLanes && channels - c > 2 * kLanes;
         const int64_t width = quad ? kQuadLanes : kLanes;
@@ -145,34 +145,34 @@ struct BlockConverter {
     }
   }
 
-  // Whole rows that are narrower than a vector and apart. A band of them is one run on its way through a buffer.
+  // Whole rows that are narrower than a vector and apart. A batch of them is one run on its way through a buffer.
   static void convert_packed(const Direction direction, Stored* stored, Value* values, const CodecBlock& block) {
-    constexpr int64_t kBand = 128, kBytes = sizeof(Stored);
+    constexpr int64_t kBatch = 128, kBytes = sizeof(Stored);
     const auto [rows, channels, pitch, scales, zero_points, period, bounds] = block;
-    typename Direction::Plain codes[kBand * kLanes];
+    typename Direction::Plain codes[kBatch * kLanes];
     auto* const packed = reinterpret_cast<std::byte*>(codes);
-    const int64_t band = rows < kBand ? rows : kBand, width = channels * kBytes;
-    for (int64_t top = 0; top < rows; top += band) {
-      if (top + band > rows) top = rows - band;
+    const int64_t batch = rows < kBatch ? rows : kBatch, width = channels * kBytes;
+    for (int64_t top = 0; top < rows; top += batch) {
+      if (top + batch > rows) top = rows - batch;
       if constexpr (!Direction::kStores) {
         kMove.copy(
-            {reinterpret_cast<const std::byte*>(stored + top * pitch), pitch * kBytes, packed, width, band, width});
+            {reinterpret_cast<const std::byte*>(stored + top * pitch), pitch * kBytes, packed, width, batch, width});
       }
-      convert_run(direction, codes, values + top * channels, band * channels, scales, zero_points, period);
+      convert_run(direction, codes, values + top * channels, batch * channels, scales, zero_points, period);
       if constexpr (Direction::kStores) {
-        kMove.copy({packed, width, reinterpret_cast<std::byte*>(stored + top * pitch), pitch * kBytes, band, width});
+        kMove.copy({packed, width, reinterpret_cast<std::byte*>(stored + top * pitch), pitch * kBytes, batch, width});
       }
     }
   }
 
   // Other rows narrower than a vector: each vector holds one channel of several rows.
   static void convert_columns(const Direction direction, Stored* stored, Value* values, const CodecBlock& block) {
-    constexpr int64_t kBand = 64;
+    constexpr int64_t kBatch = 64;
     const auto [rows, channels, pitch, scales, zero_points, period, bounds] = block;
-    typename Direction::Plain codes[kBand] = {};
-    float floats[kBand] = {};
-    for (int64_t top = 0; top < rows; top += kBand) {
-      const int64_t count = top + kBand < rows ? kBand : rows - top;
+    typename Direction::Plain codes[kBatch] = {};
+    float floats[kBatch] = {};
+    for (int64_t top = 0; top < rows; top += kBatch) {
+      const int64_t count = top + kBatch < rows ? kBatch : rows - top;
       for (int64_t c = 0; c < channels; ++c) {
         const auto copy = [&](bool stored_side) {
           for (int64_t i = 0; i < count; ++i) {

@@ -1,27 +1,25 @@
 #include "kernels/portable/conv.h"
 
-#include "vec.h"
+#include "kernels/tiled/tile.h"
 
 namespace tidl::TIDL_FAMILY {
 namespace {
 
-constexpr int kVectors = kPanel / kLanes;
-
-template <bool kDepthwise, int kRows>
-void float_tile(const Product& product, int64_t row, int64_t column, const float* biases, float* values) {
-  const float* weights = reinterpret_cast<const float*>(product.weights) + column * product.steps;
+template <bool kDepthwise, int kRows, int kVectors>
+[[gnu::noinline]] void float_tile(const Product& product, int64_t row, int64_t column, const float* biases, float* values) {
+  const float* weights = reinterpret_cast<const float*>(product.weights) + column * product.words;
   F32 sums[kRows][kVectors];
   for (int r = 0; r < kRows; ++r) {
     for (int v = 0; v < kVectors; ++v) sums[r][v] = load(biases + column + v * kLanes);
   }
   for (int64_t s = 0; s < product.segment_count; ++s) {
     const std::byte* input = product.input + product.segments[s].offset;
-    for (int32_t step = 0; step < product.segments[s].steps; ++step, weights += kPanel) {
+    for (int32_t word = 0; word < product.segments[s].words; ++word, weights += kPanel) {
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) {
         const float* pixel = reinterpret_cast<const float*>(input + product.origins[row + r]);
         for (int v = 0; v < kVectors; ++v) {
-          const F32 element = kDepthwise ? load(pixel + column + v * kLanes) : splat(pixel[step]);
+          const F32 element = kDepthwise ? load(pixel + column + v * kLanes) : splat(pixel[word]);
           sums[r][v] = fma(element, load(weights + v * kLanes), sums[r][v]);
         }
       }
@@ -37,11 +35,11 @@ void float_tile(const Product& product, int64_t row, int64_t column, const float
 template <bool kDepthwise>
 void float_product(const Product& product, const float* biases, float* values) {
   constexpr int kRows = kLanes > 1 ? 6 : 1;
-  for_each_panel(product.columns, [&](int64_t column, int) {
+  for_each_strip<kPanelVectors>(product.columns, [&]<int kVectors>(int64_t column, int) {
     int64_t row = 0;
     for (; row + kRows <= product.rows; row += kRows)
-      float_tile<kDepthwise, kRows>(product, row, column, biases, values);
-    for (; row < product.rows; ++row) float_tile<kDepthwise, 1>(product, row, column, biases, values);
+      float_tile<kDepthwise, kRows, kVectors>(product, row, column, biases, values);
+    for (; row < product.rows; ++row) float_tile<kDepthwise, 1, kVectors>(product, row, column, biases, values);
   });
 }
 

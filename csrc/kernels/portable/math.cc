@@ -139,7 +139,7 @@ void repeat(const float* source, int64_t period, int64_t count, float* target) {
   }
 }
 
-void spread(const float* source, int64_t rows, int64_t width, float* target) {
+void fill_rows(const float* source, int64_t rows, int64_t width, float* target) {
   for (int64_t row = 0; row < rows; ++row, target += width) {
     const F32 value = splat(source[row]);
     for (int64_t i = 0; i < width; i += kLanes) store(target + i, value);
@@ -179,7 +179,7 @@ const MathKernels kMath{kCodecKernels<uint8_t>,
                         kSteps,
                         sizeof kSteps / sizeof *kSteps,
                         repeat,
-                        spread,
+                        fill_rows,
                         extremes};
 
 }  // namespace tidl::TIDL_FAMILY

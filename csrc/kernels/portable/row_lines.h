@@ -7,7 +7,9 @@
 
 namespace tidl::TIDL_FAMILY::lines {
 
-static_assert(kPartials % kLanes == 0);
+// The order of a fold is fixed, so along one line it cannot use more lanes than there are partial results.
+constexpr int kFoldLanes = kLanes < kPartials ? kLanes : kPartials;
+using FoldVector = float __attribute__((vector_size(4 * kFoldLanes)));
 
 template <Fold kFold>
 constexpr float kIdentity = kFold == Fold::max       ? -__builtin_inff()
@@ -35,14 +37,18 @@ inline float fold_span(const float* values, int64_t length) {
     for (int64_t i = 0; i < length; ++i) result = take<kFold>(result, values[i]);
     return result;
   }
-  F32 vectors[kPartials / kLanes];
-  for (F32& vector : vectors) vector = splat(kIdentity<kFold>);
+  FoldVector vectors[kPartials / kFoldLanes];
+  for (FoldVector& vector : vectors) vector = FoldVector{} + kIdentity<kFold>;
   int64_t i = 0;
   for (; i + kPartials <= length; i += kPartials) {
-    for (int v = 0; v < kPartials / kLanes; ++v) vectors[v] = take<kFold>(vectors[v], load(values + i + v * kLanes));
+    for (int v = 0; v < kPartials / kFoldLanes; ++v) {
+      FoldVector next;
+      __builtin_memcpy(&next, values + i + v * kFoldLanes, sizeof next);
+      vectors[v] = take<kFold>(vectors[v], next);
+    }
   }
   float partials[kPartials];
-  for (int v = 0; v < kPartials / kLanes; ++v) store(partials + v * kLanes, vectors[v]);
+  __builtin_memcpy(partials, vectors, sizeof partials);
   for (int p = 0; p < kPartials; ++p) {
     result = combine<kFold>(result, i + p < length ? take<kFold>(partials[p], values[i + p]) : partials[p]);
   }

@@ -13,7 +13,7 @@ constexpr int kTileRows = 6;
 template <int kRows, int kVectors>
 [[gnu::always_inline]] inline void multiply_tile(const MatrixProduct& p, const float* a, const float* b, float* c,
                                                  int64_t c_pitch) {
-  const int64_t row_step = p.a_row_step, depth_step = p.a_depth_step, b_pitch = p.b_pitch, depth = p.depth;
+  const int64_t row_stride = p.a_row_stride, term_stride = p.a_term_stride, b_pitch = p.b_pitch, terms = p.terms;
   const bool accumulate = p.accumulate;
   F32 sums[kRows][kVectors];
 #pragma GCC unroll 8
@@ -21,10 +21,10 @@ template <int kRows, int kVectors>
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) sums[r][v] = accumulate ? load(c + r * c_pitch + v * kLanes) : splat(0.0f);
   }
-  for (int64_t k = 0; k < depth; ++k, a += depth_step, b += b_pitch) {
+  for (int64_t k = 0; k < terms; ++k, a += term_stride, b += b_pitch) {
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
-      const F32 factor = splat(a[r * row_step]);
+      const F32 factor = splat(a[r * row_stride]);
 #pragma GCC unroll 8
       for (int v = 0; v < kVectors; ++v) sums[r][v] = fma(factor, load(b + v * kLanes), sums[r][v]);
     }
@@ -42,7 +42,7 @@ void multiply_panel(const MatrixProduct& product, int64_t column) {
   const MatrixProduct p = product;
   int64_t row = 0;
   const auto tile = [&]<int kRows>() __attribute__((always_inline)) {
-    multiply_tile<kRows, kVectors>(p, p.a + row * p.a_row_step, p.b + column, p.c + row * p.c_pitch + column,
+    multiply_tile<kRows, kVectors>(p, p.a + row * p.a_row_stride, p.b + column, p.c + row * p.c_pitch + column,
                                    p.c_pitch);
     row += kRows;
   };
@@ -60,7 +60,7 @@ inline void multiply_edge(const MatrixProduct& p, int64_t column) {
     float* c = p.c + row * p.c_pitch + column;
     MatrixProduct part = p;
     part.rows = p.rows - row < kTileRows ? p.rows - row : kTileRows;
-    part.a += row * p.a_row_step, part.b += column, part.c = sums, part.c_pitch = kLanes;
+    part.a += row * p.a_row_stride, part.b += column, part.c = sums, part.c_pitch = kLanes;
     for (int64_t r = 0; r < part.rows && p.accumulate; ++r) {
       for (int64_t i = 0; i < columns; ++i) sums[r * kLanes + i] = c[r * p.c_pitch + i];
     }
@@ -89,16 +89,16 @@ inline void weigh_scores(float* scores, int64_t keys, int64_t lanes, RunningSoft
     F32 maxima[4] = {before, before, before, before};
     int64_t key = 0;
     for (; key + 4 <= keys; key += 4) {
-      for (int i = 0; i < 4; ++i) maxima[i] = max(load(column + (key + i) * kStrip), maxima[i]);
+      for (int i = 0; i < 4; ++i) maxima[i] = max(load(column + (key + i) * kQueryBlock), maxima[i]);
     }
-    for (; key < keys; ++key) maxima[0] = max(load(column + key * kStrip), maxima[0]);
+    for (; key < keys; ++key) maxima[0] = max(load(column + key * kQueryBlock), maxima[0]);
     const F32 maximum = max(max(maxima[0], maxima[1]), max(maxima[2], maxima[3]));
 
     F32 sum = splat(0.0f);
 #pragma GCC unroll 2
     for (key = 0; key < keys; ++key) {
-      const F32 weight = exp_of_nonpositive(load(column + key * kStrip) - maximum);
-      store(column + key * kStrip, weight);
+      const F32 weight = exp_of_nonpositive(load(column + key * kQueryBlock) - maximum);
+      store(column + key * kQueryBlock, weight);
       sum += weight;
     }
     const F32 correction = exp_of_nonpositive(before - maximum);

@@ -18,7 +18,7 @@ inline void accumulate(bool largest, const float* __restrict values, int64_t cou
 
 // kTaps is 0 where the count is known only at run time. The last vector overlaps the one before it.
 template <class Code, int kBytes, int kTaps>
-[[gnu::always_inline]] inline void largest_codes(const Code* source, int64_t step, int64_t taps, int64_t channels,
+[[gnu::always_inline]] inline void largest_codes(const Code* source, int64_t stride, int64_t taps, int64_t channels,
                                                  Code* target) {
   using Vector [[gnu::vector_size(kBytes)]] = Code;
   constexpr int64_t kCodes = kBytes / sizeof(Code);
@@ -26,7 +26,7 @@ template <class Code, int kBytes, int kTaps>
   const auto one_vector = [&](int64_t channel) {
     Vector result = Vector{} + kLowest, codes;
     for (int64_t tap = 0; tap < (kTaps ? kTaps : taps); ++tap) {
-      __builtin_memcpy(&codes, source + tap * step + channel, kBytes);
+      __builtin_memcpy(&codes, source + tap * stride + channel, kBytes);
       result = codes > result ? codes : result;
     }
     __builtin_memcpy(target + channel, &result, kBytes);
@@ -37,7 +37,7 @@ template <class Code, int kBytes, int kTaps>
 
 template <class Code, int kBytes = kVectorBytes>
 void max_of_codes(const Code* source, const WindowRow& row, Code* target) {
-  const auto [windows, count, channels, source_pitch, step, target_pitch] = row;
+  const auto [windows, count, channels, source_pitch, stride, target_pitch] = row;
   if constexpr (kBytes > sizeof(Code)) {
     constexpr int kNarrower = kBytes > 16 ? kBytes / 2 : sizeof(Code);
     if (channels * sizeof(Code) < kBytes) return max_of_codes<Code, kNarrower>(source, row, target);
@@ -46,18 +46,18 @@ void max_of_codes(const Code* source, const WindowRow& row, Code* target) {
     const Window window = windows[pixel];
     const Code* first = source + window.first * source_pitch;
     if (window.taps == 3) {
-      largest_codes<Code, kBytes, 3>(first, step, 3, channels, target);
+      largest_codes<Code, kBytes, 3>(first, stride, 3, channels, target);
     } else if (window.taps == 2) {
-      largest_codes<Code, kBytes, 2>(first, step, 2, channels, target);
+      largest_codes<Code, kBytes, 2>(first, stride, 2, channels, target);
     } else {
-      largest_codes<Code, kBytes, 0>(first, step, window.taps, channels, target);
+      largest_codes<Code, kBytes, 0>(first, stride, window.taps, channels, target);
     }
   }
 }
 
 template <bool kLargest>
 inline void fold_windows(const float* source, const WindowRow& row, float weight, float* target) {
-  const auto [windows, count, channels, source_pitch, step, target_pitch] = row;
+  const auto [windows, count, channels, source_pitch, stride, target_pitch] = row;
   for (int64_t pixel = 0; pixel < count; ++pixel, target += target_pitch) {
     const Window window = windows[pixel];
     const float divisor = weight * static_cast<float>(window.weight);
@@ -66,7 +66,7 @@ inline void fold_windows(const float* source, const WindowRow& row, float weight
         const float* tap = source + window.first * source_pitch + channel;
         F32 result = splat(kLargest ? -__builtin_inff() : 0.0f);
         for (int32_t t = 0; t < taps; ++t) {
-          result = kLargest ? max(load(tap + t * step), result) : result + load(tap + t * step);
+          result = kLargest ? max(load(tap + t * stride), result) : result + load(tap + t * stride);
         }
         store(target + channel, kLargest || divisor == 0 ? result : result / splat(divisor));
       }

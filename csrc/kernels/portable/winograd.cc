@@ -1,11 +1,13 @@
 // The input and output transforms of exact integer Winograd. ops/conv/winograd.cc has the third, and the reasoning.
 #include "kernels/portable/conv.h"
+#include "descriptor.h"
 #include "vec.h"
 
 namespace tidl::TIDL_FAMILY {
 namespace {
 
-constexpr int kShortLanes = kLanes > 1 ? 2 * kLanes : 8;
+// A vector of 16-bit lanes, but no more than the panel to which channels are padded.
+constexpr int kShortLanes = kLanes == 1 ? 8 : 2 * kLanes < kFamily.packing.panel ? 2 * kLanes : kFamily.packing.panel;
 using Shorts = int16_t __attribute__((vector_size(2 * kShortLanes)));
 using UnalignedShorts = int16_t __attribute__((vector_size(2 * kShortLanes), aligned(2)));
 
@@ -15,14 +17,14 @@ inline Shorts load_widened(const uint8_t* source) {
   return wide;
 }
 
-inline void spread(const Shorts (&d)[4], Shorts (&t)[4]) {
+inline void transform_input(const Shorts (&d)[4], Shorts (&t)[4]) {
   t[0] = d[0] - d[2];
   t[1] = d[1] + d[2];
   t[2] = d[2] - d[1];
   t[3] = d[1] - d[3];
 }
 
-inline void spread(const Shorts (&d)[6], Shorts (&t)[6]) {
+inline void transform_input(const Shorts (&d)[6], Shorts (&t)[6]) {
   const Shorts even = d[4] - d[2], odd = (d[3] - d[1]) * 2;
   const Shorts far_even = d[4] - d[2] * 4, far_odd = d[3] - d[1] * 4;
   t[0] = (d[0] - d[2]) * 4 + even;
@@ -33,12 +35,12 @@ inline void spread(const Shorts (&d)[6], Shorts (&t)[6]) {
   t[5] = d[5] - d[3] - odd * 2;
 }
 
-inline void gather(const U32 (&m)[4], U32 (&y)[2]) {
+inline void transform_output(const U32 (&m)[4], U32 (&y)[2]) {
   y[0] = m[0] + m[1] + m[2];
   y[1] = m[1] - m[2] - m[3];
 }
 
-inline void gather(const U32 (&m)[6], U32 (&y)[4]) {
+inline void transform_output(const U32 (&m)[6], U32 (&y)[4]) {
   const U32 near_sum = m[1] + m[2], near_difference = m[1] - m[2];
   const U32 far_sum = m[3] + m[4], far_difference = m[3] - m[4];
   y[0] = m[0] + near_sum + far_sum;
@@ -65,13 +67,13 @@ void winograd_input(const uint8_t* const* pixels, int64_t channels, int16_t* tar
     for (int y = 0; y < kSize; ++y) {
 #pragma GCC unroll 6
       for (int x = 0; x < kSize; ++x) line[x] = load_widened(pixels[y * kSize + x] + channel);
-      spread(line, half[y]);
+      transform_input(line, half[y]);
     }
 #pragma GCC unroll 1
     for (int x = 0; x < kSize; ++x) {
 #pragma GCC unroll 6
       for (int y = 0; y < kSize; ++y) line[y] = half[y][x];
-      spread(line, result);
+      transform_input(line, result);
 #pragma GCC unroll 6
       for (int y = 0; y < kSize; ++y) {
         *reinterpret_cast<UnalignedShorts*>(target + (y * kSize + x) * stride + channel) = result[y];
@@ -90,12 +92,12 @@ void winograd_output(const int32_t* source, int64_t stride, int64_t columns, int
     for (int y = 0; y < kSize; ++y) {
 #pragma GCC unroll 6
       for (int x = 0; x < kSize; ++x) line[x] = U32(load(source + (y * kSize + x) * stride + column));
-      gather(line, half[y]);
+      transform_output(line, half[y]);
     }
     for (int x = 0; x < kOutputs; ++x) {
 #pragma GCC unroll 6
       for (int y = 0; y < kSize; ++y) line[y] = half[y][x];
-      gather(line, result);
+      transform_output(line, result);
 #pragma GCC unroll 6
       for (int y = 0; y < kOutputs; ++y) {
         store(target + y * row_pitch + x * pixel_pitch + column, unscale<kOutputs>(result[y]));

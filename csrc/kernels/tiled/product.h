@@ -1,66 +1,156 @@
-// Cuts a Product into tiles. What differs between instruction sets is a class of Steps, with:
-//   kRows       the height of its tiles
-//   kCorrected  whether each panel ends with a step of int32 that every sum must start from
-//   add(const Operands<rows>&, at, steps, tile)   adds `steps` steps, from byte `at` of the rows, and moves the weights
-//   on
+// Leads each tile of a Product along the segments of its rows. What differs between instruction sets is a class of
+// Words, with:
+//   rows(vectors)              the height of its tile of that width
+//   add(cursor, words, tile)   adds that many words, one segment, and moves the cursor past their weights
 #pragma once
 
-#include "kernels/tiled/tile.h"
+#include "kernels/tiled/epilogue.h"
 
 namespace tidl::TIDL_FAMILY {
 
-template <int kRows>
-struct Operands {
-  const std::byte* rows[kRows];
-  const std::byte* weights;
-  int64_t panel_bytes;
+constexpr int kPanelWordBytes = 4 * kPanel;
 
-  [[gnu::always_inline]] Operands(const Product& product, int64_t row, int64_t column)
-      : weights(product.weights + 4 * column * product.steps), panel_bytes(kStepBytes * product.steps) {
-    TIDL_EACH(r, kRows) rows[r] = product.input + product.origins[row + r];
+// Where a tile has got to in its rows and its weights.
+template <int kRows, int kVectors>
+struct Cursor {
+  static constexpr int kPanels = (kVectors + kPanelVectors - 1) / kPanelVectors;
+
+  [[gnu::always_inline]] Cursor(const Product& product, const Strip& strip)
+      : panel(product.weights + 4 * strip.column * product.words),
+        panel_bytes(product.words * kPanelWordBytes),
+        lookahead(reinterpret_cast<uintptr_t>(panel) + kPanels * panel_bytes) {}
+
+  [[gnu::always_inline]] void start_tile(const int64_t* row_origins) {
+    TIDL_EACH(r, kRows) origins[r] = row_origins[r];
+    TIDL_EACH(p, kPanels) weights[p] = panel + p * panel_bytes;
   }
 
-  // The weights of a tile's vector `v`, some steps ahead.
-  [[gnu::always_inline]] const int32_t* vector(int v, int64_t ahead = 0) const {
-    const std::byte* panel = weights + v / kPanelVectors * panel_bytes + ahead * kStepBytes;
-    return reinterpret_cast<const int32_t*>(panel) + v % kPanelVectors * kLanes;
+  [[gnu::always_inline]] const std::byte* row(int r) const { return input + origins[r]; }
+
+  // A word of a row, in every lane.
+  [[gnu::always_inline]] I32 input_word(int r, int ahead = 0) const {
+    int32_t bits;
+    __builtin_memcpy(&bits, row(r) + 4 * ahead, sizeof bits);
+    return splat(bits);
+  }
+
+  [[gnu::always_inline]] const int32_t* weight_word(int vector, int ahead = 0) const {
+    const std::byte* word = weights[vector / kPanelVectors] + ahead * kPanelWordBytes;
+    return reinterpret_cast<const int32_t*>(word) + vector % kPanelVectors * kLanes;
+  }
+
+  [[gnu::always_inline]] void advance(int64_t words) {
+    asm("" : "+r"(input += 4 * words));  // Or the compiler keeps a pointer for each row, and moves them all.
+    TIDL_EACH(p, kPanels) asm("" : "+r"(weights[p] += words * kPanelWordBytes));
+  }
+
+  // Fetches a little of the next strip's weights. They come from far away and are used by few tiles, the first of
+  // which would otherwise wait for all of them.
+  [[gnu::always_inline]] void fetch_ahead(int bytes) {
+    __builtin_prefetch(reinterpret_cast<const void*>(lookahead += bytes), 0, 2);
+  }
+
+  const std::byte* const panel;
+  const int64_t panel_bytes;
+  uintptr_t lookahead;
+  const std::byte* input = nullptr;
+  const std::byte* weights[kPanels] = {};
+  int64_t origins[kRows] = {};
+};
+
+// `kWide` is for an epilogue with offset_highs.
+template <class Words, bool kWide>
+struct ProductStrip {
+  static constexpr int rows(int vectors) { return Words::rows(vectors); }
+
+  template <int kRows, int kVectors>
+  [[gnu::noinline]] static void run(const Strip strip, const Product& product, const Epilogue& epilogue) {
+    StripConstants<kVectors> constants(epilogue, strip.column);
+    StripEpilogue output(constants, epilogue, strip.row, strip.column, strip.count, product.columns);
+    Cursor<kRows, kVectors> cursor(product, strip);
+    const std::byte* const input = product.input;
+    const Segment *const first = product.segments, *const last = first + product.segment_count;
+    const int64_t *origins = product.origins + strip.row, *const end = product.origins + strip.end;
+    do {
+      cursor.start_tile(origins);
+      Tile tile = output.template start<kRows>();
+      Tile<kRows, kVectors> highs;
+      if (kWide) highs.clear_in_memory();
+      const Segment* segment = first;
+      do {
+        cursor.input = input + segment->offset;
+        Words::add(cursor, segment->words, tile);
+        if (kWide && segment->carry) tile.carry_into(highs);
+      } while (++segment != last);
+      if (kWide) {
+        output.take_wide(tile, kRows, [&](int r, int v) { return highs.sums[r][v]; });
+      } else {
+        output.take(tile);
+      }
+    } while ((origins += kRows) != end);
   }
 };
 
-template <class Steps, bool kWide, int kRows, int kVectors>
-[[gnu::noinline]] void multiply_strip(const Product& product, const Sink& sink, int64_t row, const Columns columns) {
-  for (; row + kRows <= product.rows; row += kRows) {
-    Operands<kRows> operands(product, row, columns.first);
-    Tile<kRows, kVectors> tile = {};
-    TIDL_EACH(v, kVectors) {
-      tile.add_to_rows(v, load(sink.offsets + columns.first + v * kLanes));
-      if (Steps::kCorrected) tile.add_to_rows(v, load(operands.vector(v, product.steps - 1)));
-    }
-    I32 highs[kRows][kVectors];
-    if (kWide) __builtin_memset(highs, 0, sizeof highs);
-    const Segment* segment = product.segments;
+template <class Words>
+struct SumStrip {
+  static constexpr int rows(int vectors) { return Words::rows(vectors); }
+
+  template <int kRows, int kVectors>
+  [[gnu::noinline]] static void run(const Strip strip, const Product& product, int32_t* sums, int64_t pitch) {
+    Cursor<kRows, kVectors> cursor(product, strip);
+    const std::byte* const input = product.input + product.segments->offset;
+    const int words = product.segments->words;
+    const int64_t *origins = product.origins + strip.row, *const end = product.origins + strip.end;
+    sums += strip.row * pitch + strip.column;
     do {
-      Steps::add(operands, segment->offset, segment->steps, tile);
-      if (kWide && segment->carry) tile.carry_into(highs);
-    } while (++segment != product.segments + product.segment_count);
-    tile.template emit<kWide>(sink, row, kRows, columns, &highs);
+      cursor.start_tile(origins);
+      cursor.input = input;
+      Tile<kRows, kVectors> tile = {};
+      Words::add(cursor, words, tile);
+      TIDL_EACH(r, kRows) {
+        TIDL_EACH(v, kVectors) store(sums + v * kLanes, tile.sums[r][v]);
+        sums += pitch;
+      }
+    } while ((origins += kRows) != end);
   }
-  if constexpr (kRows > 1) {
-    if (row < product.rows) multiply_strip<Steps, kWide, kRows / 2, kVectors>(product, sink, row, columns);
+};
+
+struct DrainStrip {
+  static constexpr int rows(int vectors) { return vectors > 4 ? 1 : vectors > 2 ? 2 : 4; }
+
+  template <int kRows, int kVectors>
+  [[gnu::noinline]] static void run(const Strip strip, const int32_t* sums, int64_t pitch, int64_t columns,
+                                    const Epilogue& epilogue) {
+    StripConstants<kVectors> constants(epilogue, strip.column);
+    StripEpilogue output(constants, epilogue, strip.row, strip.column, strip.count, columns);
+    for (int64_t row = strip.row; row < strip.end; row += kRows) {
+      Tile tile = output.template start<kRows>();
+      TIDL_EACH(r, kRows) TIDL_EACH(v, kVectors) {
+        tile.sums[r][v] = add_wrapping(tile.sums[r][v], load(sums + (row + r) * pitch + strip.column + v * kLanes));
+      }
+      output.take(tile);
+    }
   }
+};
+
+// The kernels of the table.
+template <class Words, bool kWide = false>
+void multiply(const Product& product, const Epilogue& epilogue) {
+  tile_block<ProductStrip<Words, kWide>>(product.rows, product.columns, product, epilogue);
 }
 
-template <class Steps, bool kWide = false>
-void multiply(const Product& product, const Sink& sink) {
-  for_each_strip(product.columns, [&]<int kVectors>(const Columns& columns) {
-    multiply_strip<Steps, kWide, Steps::kRows, kVectors>(product, sink, 0, columns);
-  });
+template <class Words>
+void multiply_any_width(const Product& product, const Epilogue& epilogue) {
+  epilogue.offset_highs ? multiply<Words, true>(product, epilogue) : multiply<Words, false>(product, epilogue);
 }
 
-// Only products of 16-bit operands can have sums past 32 bits.
-template <class Steps>
-void multiply_any_width(const Product& product, const Sink& sink) {
-  sink.offset_highs ? multiply<Steps, true>(product, sink) : multiply<Steps, false>(product, sink);
+template <class Words>
+void multiply_to_sums(const Product& product, int32_t* sums, int64_t pitch) {
+  tile_block<SumStrip<Words>>(product.rows, product.columns, product, sums, pitch);
+}
+
+inline void drain_sums(const int32_t* sums, int64_t pitch, int64_t rows, int64_t columns, const Epilogue& epilogue) {
+  tile_block<DrainStrip>(rows, columns, sums, pitch, columns, epilogue);
 }
 
 }  // namespace tidl::TIDL_FAMILY

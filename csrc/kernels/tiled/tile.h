@@ -1,12 +1,11 @@
-// A tile of 32-bit sums in registers, and its way into a Sink, for vectors of any width.
+// A tile of 32-bit sums in registers, and how a block is cut into tiles, for vectors of any width.
 //
-// The family's tile_ops.h gives the vector types and operations of scalar/vec.h that appear here, and:
-//   kTileVectors        the width of its widest tile
-//   at_most(F32, F32)   min, for a bound that is a number; NaN becomes the bound
-//   store_codes(target, const I32 (&row)[n], lows, count)   saturates to bytes, raises them to `lows` if that is not
-//                                                           null, and stores exactly `count` of them
+// Everything in this folder is written in the family's tile_ops.h, which scalar/tile_ops.h defines.
 #pragma once
 
+#include <utility>
+
+#include "descriptor.h"
 #include "kernels/conv.h"
 #include "tile_ops.h"
 
@@ -14,110 +13,87 @@
 
 namespace tidl::TIDL_FAMILY {
 
-constexpr int kPanelVectors = kPanel / kLanes;
-constexpr int kStepBytes = 4 * kPanel;
+static_assert(kLanes == kFamily.lanes && kFamily.tile.columns % (kTileVectors * kLanes) == 0);
 
-// Some columns of a block that is `block_columns` wide.
-struct Columns {
-  int64_t first;
-  int count;
-  int64_t block_columns;
-};
+constexpr int kPanel = kFamily.packing.panel;
+constexpr int kPanelVectors = kPanel / kLanes;
+
+[[gnu::always_inline]] inline I32 add_wrapping(I32 a, I32 b) { return I32(U32(a) + U32(b)); }
 
 template <int kHeight, int kWidth>
 struct Tile {
   static constexpr int kRows = kHeight;
   static constexpr int kVectors = kWidth;
-  using Sums = I32[kRows][kVectors];
 
-  Sums sums;
+  I32 sums[kRows][kVectors];
 
-  [[gnu::always_inline]] void add_to_rows(int v, I32 addend) {
-    TIDL_EACH(r, kRows) sums[r][v] = I32(U32(sums[r][v]) + U32(addend));
+  // For a tile of carries, which are rarely needed and have no registers.
+  [[gnu::always_inline]] void clear_in_memory() {
+    TIDL_EACH(r, kRows) TIDL_EACH(v, kVectors) sums[r][v] = I32{};
+    asm volatile("" : "+m"(sums));
   }
 
-  [[gnu::always_inline]] void carry_into(Sums& highs) {
+  [[gnu::always_inline]] void carry_into(Tile& highs) {
     TIDL_EACH(r, kRows) TIDL_EACH(v, kVectors) {
-      highs[r][v] += sums[r][v] >> 16;
-      sums[r][v] &= 0xffff;
-      asm volatile("" : "+m"(highs[r][v]));  // They are rarely needed, and there are no registers for them.
-    }
-  }
-
-  // Stores the first `rows` rows, from `row` on. If the sink has offset_highs, `kWide` must be set, and `highs` is what
-  // has been carried, if anything.
-  template <bool kWide>
-  [[gnu::always_inline]] void emit(const Sink& sink, int64_t row, int rows, const Columns& columns,
-                                   const Sums* highs = nullptr) const {
-    F32 values[kRows][kVectors];
-    TIDL_EACH(v, kVectors) {
-      const int64_t column = columns.first + v * kLanes;
-      const F32 scale = load(sink.scales + column), bias = load(sink.biases + column);
-      TIDL_EACH(r, kRows) {
-        F32 total = to_float(kWide ? sums[r][v] & 0xffff : sums[r][v]);
-        if constexpr (kWide) {
-          const I32 high = (sums[r][v] >> 16) + load(sink.offset_highs + column) + (highs ? (*highs)[r][v] : I32{});
-          total = fma(to_float(high), splat(65536.0f), total);
-        }
-        values[r][v] = fma(total, scale, bias);
-      }
-    }
-    if (!sink.values) return emit_codes(values, sink, row, rows, columns);
-    float* const target = sink.values + row * columns.block_columns + columns.first;
-    TIDL_EACH(r, kRows) TIDL_EACH(v, kVectors) {
-      if (r < rows) store(target + r * columns.block_columns + v * kLanes, values[r][v]);
-    }
-  }
-
- private:
-  [[gnu::always_inline]] static void emit_codes(F32 (&values)[kRows][kVectors], const Sink& sink, int64_t row, int rows,
-                                                const Columns& columns) {
-    if (sink.residual) {
-      TIDL_EACH(v, kVectors) {
-        const int64_t column = columns.first + v * kLanes;
-        const F32 scale = load(sink.residual_scales + column);
-        TIDL_EACH(r, kRows) {
-          const uint8_t* residual = sink.residual + (r < rows ? row + r : row) * sink.residual_pitch + column;
-          values[r][v] = fma(to_float(load(residual)), scale, values[r][v]);
-        }
-      }
-    }
-    const uint8_t* const lows = sink.clamps ? sink.lows + columns.first : nullptr;
-    if (lows) {
-      TIDL_EACH(v, kVectors) {
-        const F32 high = load(sink.highs + columns.first + v * kLanes);
-        TIDL_EACH(r, kRows) values[r][v] = at_most(values[r][v], high);
-      }
-    }
-    const int64_t pitch = sink.codes_pitch;
-    uint8_t* const target = sink.codes + row * pitch + columns.first;
-    TIDL_EACH(r, kRows) {
-      I32 whole[kVectors];
-      TIDL_EACH(v, kVectors) whole[v] = to_int(values[r][v]);
-      if (r < rows) store_codes(target + r * pitch, whole, lows, columns.count);
+      highs.sums[r][v] += sums[r][v] >> 16;
+      sums[r][v] = low_halves(sums[r][v]);
+      asm volatile("" : "+m"(highs.sums[r][v]));
+      keep_in_register(sums[r][v]);
     }
   }
 };
 
-// Calls visit.operator()<vectors>(columns) across a block. Tiles are whole panels wide, or half of one.
+// Calls visit.operator()<vectors>(first column, column count) for each strip of a block, none above kWidest vectors.
 // The partial one goes first: its whole vectors spill into the next row of a dense block, which the others then write.
-template <int kVectors = kTileVectors, class Visit>
-[[gnu::always_inline]] inline void for_each_strip(int64_t block_columns, const Visit& visit) {
-  constexpr int kWidest = kTileVectors * kLanes;
-  constexpr int kNarrower = kVectors > kPanelVectors    ? kVectors - kPanelVectors
-                            : kVectors == kPanelVectors ? kVectors / 2
-                                                        : 0;
-  const int rest = static_cast<int>(block_columns % kWidest);
-  if (rest > kNarrower * kLanes) {
-    visit.template operator()<kVectors>({block_columns - rest, rest, block_columns});
-  } else if constexpr (kNarrower > 0) {
-    for_each_strip<kNarrower>(block_columns, visit);
-  }
-  if constexpr (kVectors == kTileVectors) {
-    for (int64_t first = 0; first < block_columns - rest; first += kWidest) {
-      visit.template operator()<kVectors>({first, kWidest, block_columns});
+template <int kWidest, class Visit>
+[[gnu::always_inline]] inline void for_each_strip(int64_t columns, const Visit& visit) {
+  constexpr int kWide = kWidest * kLanes;
+  const int64_t wide_end = columns / kWide * kWide;
+  if constexpr (kLanes == kPanel) {
+    const int rest = static_cast<int>(columns - wide_end);
+    [&]<int... kFewer>(std::integer_sequence<int, kFewer...>) __attribute__((always_inline)) {
+      (((rest + kLanes - 1) / kLanes == kFewer + 1 ? visit.template operator()<kFewer + 1>(wide_end, rest) : void()),
+       ...);
+    }(std::make_integer_sequence<int, kWidest>());
+  } else {
+    const int64_t whole = columns / kPanel * kPanel;
+    const int rest = static_cast<int>(columns - whole);
+    if (rest > kPanel / 2) visit.template operator()<kPanelVectors>(whole, rest);
+    if (rest > 0 && rest <= kPanel / 2) visit.template operator()<kPanelVectors / 2>(whole, rest);
+    for (int64_t column = wide_end; column < whole; column += kPanel) {
+      visit.template operator()<kPanelVectors>(column, kPanel);
     }
   }
+  for (int64_t column = 0; column < wide_end; column += kWide) visit.template operator()<kWidest>(column, kWide);
+}
+
+// Rows [row, end) of a strip. The count of rows is a multiple of the tile's height.
+struct Strip {
+  int64_t row, end, column;
+  int count;
+};
+
+// Calls Kernel::run<rows, vectors>(strip, arguments...), and again with lower tiles for the rows that are left over.
+template <class Kernel, int kRows, int kVectors, class... Arguments>
+[[gnu::always_inline]] inline void tile_strip(const Strip strip, const Arguments&... arguments) {
+  static_assert(kFamily.tile.rows % kRows == 0);
+  const int64_t whole = strip.end - static_cast<uint32_t>(strip.end - strip.row) % kRows;
+  if (whole > strip.row) {
+    Kernel::template run<kRows, kVectors>({strip.row, whole, strip.column, strip.count}, arguments...);
+  }
+  if constexpr (kRows > 1) {
+    if (whole < strip.end) {
+      tile_strip<Kernel, kRows / 2, kVectors>({whole, strip.end, strip.column, strip.count}, arguments...);
+    }
+  }
+}
+
+// Kernel::rows(vectors) is the height of its tile of that width.
+template <class Kernel, class... Arguments>
+void tile_block(int64_t rows, int64_t columns, const Arguments&... arguments) {
+  for_each_strip<kTileVectors>(columns, [&]<int kVectors>(int64_t column, int count) {
+    tile_strip<Kernel, Kernel::rows(kVectors), kVectors>({0, rows, column, count}, arguments...);
+  });
 }
 
 }  // namespace tidl::TIDL_FAMILY

@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "ops/conv/methods.h"
+#include "ops/conv/packing.h"
 
 namespace tidl::conv {
 namespace {
@@ -17,15 +18,16 @@ class Conv final : public Layer {
  public:
   explicit Conv(const LayerSource& source)
       : function_(checked_function(source)),
-        kernels_(source.kernels.conv),
+        kernels_(source.kernels),
         filter_(source),
         weights_(source.attributes.array("weights")),
         sums_(filter_.quantized() ? std::optional(WeightSums(filter_, weights_)) : std::nullopt),
-        depth_(filter_.quantized() ? static_cast<int>(source.attributes.integer("depth", 0, 8)) : 0),
-        table_(source, filter_, sums_, function_.linear_form()),
-        by_shape_(sums_ && kernels_.needs_depth && depth_ == 0 && suits_winograd(filter_, *sums_)) {
-    if (by_shape_) return;
-    method_for_tile(0);
+        limits_(limits_of(source)),
+        table_(source, filter_, sums_, function_.linear_form()) {
+    const std::optional<OutputSize> size = declared_size(source);
+    if (!size && depends_on_size(kernels_.family, filter_, limits_)) return;
+    fixed_ = choose(kernels_.family, filter_, limits_, size.value_or(OutputSize{}));
+    packed_for(*fixed_);
     weights_ = {};
   }
 
@@ -41,38 +43,72 @@ class Conv final : public Layer {
   Job prepare_for_probe(Operands inputs, Operands outputs) const override { return prepare(inputs, outputs, false); }
 
  private:
+  struct Packed {
+    std::unique_ptr<Method> method;
+    Offsets offsets;
+  };
+
+  // The artifact's depth is checked, so no result ever depends on it. A layer without one is checked only if it cannot
+  // be Winograd's, which is what the compiler left its weights unbounded for.
+  Limits limits_of(const LayerSource& source) const {
+    if (!sums_) return {};
+    const Family& family = kernels_.family;
+    Limits limits = sums_->limits(static_cast<int>(source.attributes.integer("depth", 0, 8)));
+    if (limits.depth || !depends_on_size(family, filter_, limits)) {
+      limits.depth = proven_depth(filter_, weights_, limits.depth, family);
+    }
+    return limits;
+  }
+
+  // If the compiler knew the height and the width. An open batch counts as one image.
+  static std::optional<OutputSize> declared_size(const LayerSource& source) {
+    const Shape& shape = source.outputs[0]->shape;
+    if (shape.size() != 4 || shape[1] < 0 || shape[2] < 0) return std::nullopt;
+    const OutputSize size{std::max<int64_t>(shape[0], 1), shape[1], shape[2]};
+    element_count(Shape{size.images, size.height, size.width});
+    return size;
+  }
+
   Job prepare(Operands inputs, Operands outputs, bool may_write_codes) const {
     const Geometry geometry = filter_.geometry(inputs[0].shape);
     const Shape result = filter_.result_shape(inputs[0].shape);
-    const Method& method = method_for_tile(by_shape_ ? best_winograd_tile(filter_, *sums_, geometry) : 0);
-    const auto compute = [&](Outlet outlet, ScratchLayout shared) {
-      return method.prepare(geometry, inputs[0].pitch, std::move(outlet), shared);
+    const Choice choice = fixed_ ? *fixed_ : choose(kernels_.family, filter_, limits_, geometry.size());
+    const Packed& packed = packed_for(choice);
+    const auto compute = [&](ConvEpilogue epilogue, ScratchLayout shared) {
+      return packed.method->prepare(geometry, inputs[0].pitch, std::move(epilogue), shared);
     };
-    const auto through_function = [&](std::shared_ptr<const Finisher> finisher, ScratchLayout shared) {
-      return compute({table_, std::move(finisher)}, shared);
+    const auto through_function = [&](std::shared_ptr<const FunctionEpilogue> function, ScratchLayout shared) {
+      return compute({table_, packed.offsets, std::move(function)}, shared);
     };
     Job job = may_write_codes && writes_codes(result, inputs, outputs[0])
-                  ? compute({table_, outputs[0], function_.linear_form()->residual, inputs}, {})
+                  ? compute({table_, packed.offsets, outputs[0], function_.linear_form()->residual, inputs}, {})
                   : function_.prepare(result, inputs, outputs[0], through_function);
     job.multiply_accumulates = element_count(result) * filter_.weights_per_output();
+    job.method = choice.name();
     return job;
   }
 
-  // Tile 0 is the method without Winograd. Each is packed when a plan first needs it.
-  const Method& method_for_tile(int tile) const {
+  // A layer's choices differ at most in Winograd's tile.
+  const Packed& packed_for(const Choice& choice) const {
     const std::lock_guard lock(mutex_);
-    std::unique_ptr<Method>& method = methods_[tile / 2];
-    if (method) return *method;
-    if (tile) {
-      method = make_winograd(filter_, weights_, tile, kernels_);
-    } else if (sums_ && suits_depthwise_bands(filter_, *sums_, kernels_)) {
-      method = make_depthwise_bands(filter_, weights_, kernels_);
-    } else if (sums_ && suits_depthwise(filter_, *sums_)) {
-      method = make_depthwise(filter_, weights_, kernels_);
-    } else {
-      method = make_direct(filter_, PackedFilter(filter_, weights_, sums_, depth_, kernels_), kernels_);
+    std::optional<Packed>& packed = packed_[choice.tile / 2];
+    if (packed) return *packed;
+    std::unique_ptr<Method> method = pack(choice);
+    Offsets offsets(filter_, sums_, method->centre(), table_.panel);
+    return packed.emplace(Packed{std::move(method), std::move(offsets)});
+  }
+
+  std::unique_ptr<Method> pack(const Choice& choice) const {
+    switch (choice.method) {
+      case Choice::Method::winograd:
+        return make_winograd(filter_, weights_, choice.tile, kernels_);
+      case Choice::Method::depthwise_bands:
+        return make_depthwise_bands(filter_, weights_, kernels_);
+      case Choice::Method::depthwise:
+        return make_depthwise(filter_, weights_, kernels_);
+      default:
+        return make_direct(filter_, weights_, limits_, kernels_);
     }
-    return *method;
   }
 
   // Whether the kernels can do the whole function in their registers.
@@ -83,15 +119,15 @@ class Conv final : public Layer {
   }
 
   const Function function_;
-  const ConvKernels& kernels_;
+  const Kernels& kernels_;
   const Filter filter_;
-  Array weights_;  // Kept only while the method depends on the shape.
+  Array weights_;  // Kept only if the method depends on sizes that are open. Each is then packed by its first plan.
   const std::optional<WeightSums> sums_;
-  const int depth_;
+  const Limits limits_;
   const ChannelTable table_;
-  const bool by_shape_;
+  std::optional<Choice> fixed_;
   mutable std::mutex mutex_;
-  mutable std::unique_ptr<Method> methods_[3];
+  mutable std::optional<Packed> packed_[3];
 };
 
 const bool registered =

@@ -4,16 +4,13 @@
 #include <cstring>
 
 #include "ops/conv/methods.h"
+#include "ops/conv/packing.h"
 
 namespace tidl::conv {
 namespace {
 
-constexpr int64_t kRowUnit = 12;             // A multiple of the kernels' tile heights.
-constexpr int64_t kColumnUnit = 2 * kPanel;  // And of their widths.
 constexpr int64_t kMaxBlockRows = 384;
 constexpr int64_t kLeastTasks = 12;
-constexpr int64_t kCachedInputBytes = 8 << 10;
-constexpr int64_t kCachedWeightBytes = 192 << 10;
 
 // Copies the input, padded and widened, into the shared scratch.
 struct Staging {
@@ -66,48 +63,51 @@ void find_origins(const Geometry& geometry, int64_t pitch, int64_t first, int64_
   int64_t line = first / x.output, column = first % x.output;
   for (; count > 0; ++line, column = 0) {
     const int64_t top = line / y.output * y.padded() + line % y.output * y.stride;
-    const int64_t step = x.stride * pitch, across = std::min(count, x.output - column);
+    const int64_t advance = x.stride * pitch, across = std::min(count, x.output - column);
     int64_t origin = (top * x.padded() + column * x.stride) * pitch;
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < across; ++i, origin += step) origins[i] = origin;
+    for (int64_t i = 0; i < across; ++i, origin += advance) origins[i] = origin;
     origins += across, count -= across;
   }
 }
 
 class Direct final : public Method {
  public:
-  Direct(const Filter& filter, PackedFilter packed, const ConvKernels& kernels)
+  Direct(const Filter& filter, const Array& weights, const Limits& limits, const Kernels& kernels)
       : filter_(filter),
-        packed_(std::move(packed)),
-        kernels_(kernels),
+        packed_(filter, weights, limits, kernels),
+        family_(kernels.family),
+        kernels_(kernels.conv),
         padding_(filter.padding_pixel(packed_.input_type)) {}
 
-  Job prepare(const Geometry& geometry, int64_t input_pitch, Outlet outlet, ScratchLayout shared) const override {
+  int centre() const override { return packed_.input_type == DType::u8 ? family_.packing.centre : 0; }
+
+  Job prepare(const Geometry& geometry, int64_t input_pitch, ConvEpilogue epilogue, ScratchLayout shared) const override {
     const std::optional<Staging> staging = plan_staging(geometry, input_pitch, shared);
     const int64_t element = size_of(packed_.input_type), pitch = (staging ? filter_.inputs : input_pitch) * element;
     std::vector<Segment> segments;
     for (const PackedFilter::Piece& piece : packed_.pieces) {
       const int64_t pixel = piece.tap_y * geometry.y.dilation * geometry.x.padded() + piece.tap_x * geometry.x.dilation;
-      segments.push_back({pixel * pitch + 4 * int64_t{piece.first_step}, piece.steps, piece.carry});
+      segments.push_back({pixel * pitch + 4 * int64_t{piece.first_word}, piece.words, piece.carry});
     }
 
     const int64_t pixels = geometry.pixels(), columns = packed_.group_outputs;
-    const std::pair size = block_size(pixels, outlet);
+    const std::pair size = block_size(pixels, epilogue);
     const int64_t block_rows = size.first, block_columns = size.second;
     const int64_t row_blocks = divide_up(pixels, block_rows), group_blocks = divide_up(columns, block_columns);
     const int64_t column_blocks = packed_.groups * group_blocks;
     // Whichever of weights and input is larger passes through the cache, and through each thread, only once.
     const int64_t input_bytes = geometry.images * geometry.y.input * geometry.x.input * filter_.inputs * element;
-    const bool by_columns = std::ssize(packed_.data) > std::max(kCachedWeightBytes, input_bytes);
+    const bool by_columns = std::ssize(packed_.data) > std::max(family_.caches.second * 3 / 8, input_bytes);
 
-    // Where output and input pixels go in step, all blocks have the origins of the first.
-    const bool in_step = filter_.pointwise();
-    std::vector<int64_t> first_origins(in_step ? std::min(block_rows, pixels) : 0);
+    // Where output and input pixels go together, all blocks have the origins of the first.
+    const bool same_origins = filter_.pointwise();
+    std::vector<int64_t> first_origins(same_origins ? std::min(block_rows, pixels) : 0);
     find_origins(geometry, pitch, 0, std::ssize(first_origins), first_origins.data());
 
     ScratchLayout layout;
-    const auto origins = layout.add<int64_t>(in_step ? 0 : block_rows);
-    outlet.reserve(layout, block_rows * block_columns);
+    const auto origins = layout.add<int64_t>(same_origins ? 0 : block_rows);
+    epilogue.reserve(layout, block_rows * block_columns);
     auto run_all = [=, this](const Run& run) {
       if (staging) staging->run(run);
       const std::byte* input = staging ? staging->image.at(run.shared_scratch) : run.inputs[0];
@@ -117,42 +117,43 @@ class Direct final : public Method {
         const int64_t group = column_block / group_blocks, column = column_block % group_blocks * block_columns;
         const Block block{row, std::min(block_rows, pixels - row), group * columns + column,
                           std::min(block_columns, columns - column)};
-        if (!in_step) find_origins(geometry, pitch, row, block.rows, origins.at(scratch));
+        if (!same_origins) find_origins(geometry, pitch, row, block.rows, origins.at(scratch));
         const int64_t channel = channelwise() ? column : group * packed_.group_inputs;
-        const Product product{.input = input + (in_step ? row * pitch : 0) + channel * element,
-                              .origins = in_step ? first_origins.data() : origins.at(scratch),
+        const Product product{.input = input + (same_origins ? row * pitch : 0) + channel * element,
+                              .origins = same_origins ? first_origins.data() : origins.at(scratch),
                               .rows = block.rows,
                               .segments = segments.data(),
                               .segment_count = std::ssize(segments),
-                              .weights = packed_.panel(group, column),
-                              .steps = packed_.steps,
+                              .weights = packed_.panel_at(group, column),
+                              .words = packed_.words,
                               .columns = block.channels,
                               .depth = packed_.depth};
-        outlet.write(run, block, scratch, [&](const Sink& sink) { multiply(product, sink); });
+        epilogue.write(run, block, scratch, [&](const Epilogue& epilogue) { multiply(product, epilogue); });
       });
     };
     return {.run = std::move(run_all),
             .thread_scratch = layout.bytes(),
-            .shared_scratch = shared.bytes(),
-            .method = name()};
+            .shared_scratch = shared.bytes()};
   }
 
  private:
   bool channelwise() const { return filter_.depthwise() && !filter_.quantized(); }
 
   // The rows and columns of a task.
-  std::pair<int64_t, int64_t> block_size(int64_t pixels, const Outlet& outlet) const {
+  std::pair<int64_t, int64_t> block_size(int64_t pixels, const ConvEpilogue& epilogue) const {
     const int64_t columns = packed_.group_outputs;
     const int64_t share = pixels * filter_.outputs / kLeastTasks;
-    const bool narrow = share < Outlet::kBlockValues && pixels * kColumnUnit <= Outlet::kBlockValues;
-    const int64_t most_columns = kColumnUnit * (narrow ? 1 : columns <= 3 * kColumnUnit ? 3 : 2);
+    const int64_t values = ConvEpilogue::block_values(family_), tile = family_.tile.columns;
+    const int64_t panel = family_.packing.panel;
+    const bool narrow = share < values && pixels * 2 * panel <= values;
+    const int64_t most_columns = narrow ? tile : columns <= 6 * panel ? columns : round_up(4 * panel, tile);
     const int64_t block_columns = std::min(columns, most_columns);
-    int64_t most_rows = Outlet::kBlockValues / block_columns;
-    // Codes need no buffer, so a shallow layer can spread the cost of starting a block over more of them.
-    if (outlet.direct()) {
-      most_rows = std::max(most_rows, std::min(kCachedInputBytes / (4 * packed_.steps), share / block_columns));
+    int64_t most_rows = values / block_columns;
+    // Codes need no buffer, so a shallow layer can share the cost of starting a block among more of them.
+    if (epilogue.direct()) {
+      most_rows = std::max(most_rows, std::min(family_.caches.first / 4 / (4 * packed_.words), share / block_columns));
     }
-    return {even_part(pixels, std::min(kMaxBlockRows, most_rows), kRowUnit), block_columns};
+    return {even_part(pixels, std::min(kMaxBlockRows, most_rows), family_.tile.rows), block_columns};
   }
 
   std::optional<Staging> plan_staging(const Geometry& geometry, int64_t input_pitch, ScratchLayout& shared) const {
@@ -173,27 +174,23 @@ class Direct final : public Method {
         .image = shared.add<std::byte>(geometry.images * geometry.y.padded() * geometry.x.padded() * pixel_bytes)};
   }
 
-  void multiply(const Product& product, const Sink& sink) const {
-    if (packed_.input_type == DType::u8) return kernels_.product_u8(product, sink);
-    if (packed_.input_type == DType::i16) return kernels_.product_i16(product, sink);
-    (channelwise() ? kernels_.depthwise_f32 : kernels_.product_f32)(product, sink.biases, sink.values);
-  }
-
-  std::string name() const {
-    const std::string kind = std::string("direct ") + name_of(packed_.input_type);
-    return packed_.depth ? kind + ", depth " + std::to_string(packed_.depth) : kind;
+  void multiply(const Product& product, const Epilogue& epilogue) const {
+    if (packed_.input_type == DType::u8) return kernels_.product_u8(product, epilogue);
+    if (packed_.input_type == DType::i16) return kernels_.product_i16(product, epilogue);
+    (channelwise() ? kernels_.depthwise_f32 : kernels_.product_f32)(product, epilogue.biases, epilogue.values);
   }
 
   const Filter& filter_;
   const PackedFilter packed_;
+  const Family& family_;
   const ConvKernels& kernels_;
   const AlignedVector<std::byte> padding_;
 };
 
 }  // namespace
 
-std::unique_ptr<Method> make_direct(const Filter& filter, PackedFilter packed, const ConvKernels& kernels) {
-  return std::make_unique<Direct>(filter, std::move(packed), kernels);
+std::unique_ptr<Method> make_direct(const Filter& filter, const Array& weights, const Limits& limits, const Kernels& kernels) {
+  return std::make_unique<Direct>(filter, weights, limits, kernels);
 }
 
 }  // namespace tidl::conv

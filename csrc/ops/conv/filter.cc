@@ -7,12 +7,12 @@
 namespace tidl::conv {
 namespace {
 
-constexpr int64_t kMaxStep = 1 << 20;  // For strides, dilations and pads: keeps every size far from overflow.
+constexpr int64_t kMaxSpacing = 1 << 20;  // For strides, dilations and pads: keeps every size far from overflow.
 
 template <size_t kCount>
 std::array<int64_t, kCount> fixed_integers(const Attributes& attributes, const std::string& name, int64_t low) {
   std::array<int64_t, kCount> numbers;
-  std::ranges::copy(attributes.integers(name, kCount, low, kMaxStep), numbers.begin());
+  std::ranges::copy(attributes.integers(name, kCount, low, kMaxSpacing), numbers.begin());
   return numbers;
 }
 
@@ -39,12 +39,14 @@ Axis spatial_axis(const Filter& filter, int index, int64_t input) {
 }  // namespace
 
 Filter::Filter(const LayerSource& source)
-    : input_format(source.inputs[0]->format),
-      groups(source.attributes.integer("groups", 1, kMaxElements)),
-      strides(fixed_integers<2>(source.attributes, "strides", 1)),
-      dilations(fixed_integers<2>(source.attributes, "dilations", 1)),
+    : Form(),
+      input_format(source.inputs[0]->format),
       pads(fixed_integers<4>(source.attributes, "pads", 0)),
       padding(static_cast<Padding>(source.attributes.choice("padding", {"explicit", "same_upper", "same_lower"}))) {
+  input_type = input_format.type;
+  groups = source.attributes.integer("groups", 1, kMaxElements);
+  strides = fixed_integers<2>(source.attributes, "strides", 1);
+  dilations = fixed_integers<2>(source.attributes, "dilations", 1);
   const Array& weights = source.attributes.array("weights");
   require(weights.shape.size() == 4 && element_count(weights.shape) > 0, "the weights must have four axes, none empty");
   weight_type = weights.type;
@@ -123,6 +125,7 @@ WeightSums::WeightSums(const Filter& filter, const Array& weights) : largest_mag
         }
       }
       at_zero.push_back(zero_sum);
+      at_one.push_back(signed_sum);
       largest_magnitude = std::max(largest_magnitude, magnitude);
       largest_one_sign = std::max(largest_one_sign, (magnitude + std::abs(signed_sum)) / 2);
     }
@@ -131,6 +134,14 @@ WeightSums::WeightSums(const Filter& filter, const Array& weights) : largest_mag
   require(largest_magnitude < int64_t{1} << 29, "the weights are too large for their sums to be exact");
   largest_total = largest_magnitude * farthest_code;
   wide = largest_total > std::numeric_limits<int32_t>::max();
+}
+
+Limits WeightSums::limits(int depth) const {
+  const int64_t reach = 255 * largest_one_sign;
+  return {.depth = depth,
+          .wide = wide,
+          .carries = wide && largest_magnitude > 0xffff,
+          .winograd_tile = reach < (1 << 25) ? 4 : reach < (1 << 29) ? 2 : 0};
 }
 
 }  // namespace tidl::conv

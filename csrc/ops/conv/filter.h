@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "ops/conv/choice.h"
 #include "ops/layer.h"
 
 namespace tidl::conv {
@@ -20,29 +21,23 @@ struct Geometry {
   Axis y, x;
 
   int64_t pixels() const { return images * y.output * x.output; }
+  OutputSize size() const { return {images, y.output, x.output}; }
 };
 
-struct Filter {
+struct Filter : Form {
   explicit Filter(const LayerSource& source);
 
   // A filter that looks at one pixel takes any rank: all axes but the last count as `x`.
   Geometry geometry(const Shape& input) const;
   Shape result_shape(const Shape& input) const;
 
-  bool quantized() const { return weight_type != DType::f32; }
   bool pointwise() const;
-  bool depthwise() const { return groups > 1 && groups == inputs && groups == outputs; }
-  int64_t group_inputs() const { return inputs / groups; }
-  int64_t weights_per_output() const { return taps[0] * taps[1] * group_inputs(); }
   // One pixel of what padding holds, in the input's type or widened to 16 bits, with slack.
   AlignedVector<std::byte> padding_pixel(DType type) const;
 
   enum class Padding { given, same_upper, same_lower };
 
   Format input_format;
-  DType weight_type;
-  int64_t inputs, outputs, groups;
-  std::array<int64_t, 2> taps, strides, dilations;
   std::array<int64_t, 4> pads;
   Padding padding;
 };
@@ -57,7 +52,10 @@ auto visit_integers(const Array& weights, const Visit& visit) {
 struct WeightSums {
   WeightSums(const Filter& filter, const Array& weights);
 
-  std::vector<int64_t> at_zero;  // The sum when every input is at its zero point.
+  Limits limits(int depth) const;
+
+  std::vector<int64_t> at_zero;  // The sum when every input is at its zero point,
+  std::vector<int64_t> at_one;   // and when every code is 1.
   int64_t largest_magnitude;     // The largest sum of |weight|.
   int64_t largest_one_sign;      // The largest sum of |weight| over the weights of one sign.
   int64_t largest_total;         // A bound on the size of a sum less `at_zero`,

@@ -31,16 +31,16 @@ bool holds_bound(std::span<const int8_t> weights, int64_t channels) {
   return worst <= 128;
 }
 
-int proven_depth(std::span<const int8_t> weights, int64_t channels, int promised) {
-  if (promised >= 8 && holds_bound<8>(weights, channels)) return 8;
-  if (promised >= 4 && holds_bound<4>(weights, channels)) return 4;
-  if (promised >= 2 && holds_bound<2>(weights, channels)) return 2;
-  return holds_bound<1>(weights, channels) ? 1 : 0;
+bool has_adjacent_taps(const Filter& filter) {
+  return filter.groups == 1 && filter.taps[1] > 1 && filter.dilations[1] == 1;
 }
 
-int64_t groups_to_join(const Filter& filter) {
+// With under four channels a tap would not fill a word, so there the weights' sets run along a row of taps.
+bool is_narrow(const Filter& filter) { return has_adjacent_taps(filter) && filter.inputs < 4; }
+
+int64_t groups_to_join(const Filter& filter, int panel) {
   int64_t best = 1;
-  for (int64_t count = 2; filter.quantized() && count * (filter.outputs / filter.groups) <= kPanel; ++count) {
+  for (int64_t count = 2; filter.quantized() && count * (filter.outputs / filter.groups) <= panel; ++count) {
     if (filter.groups % count == 0) best = count;
   }
   return best;
@@ -57,51 +57,52 @@ Array join_groups(const Filter& filter, const Array& weights, int64_t count) {
   return Array::copy_of(weights.type, shape, joined.data());
 }
 
-// Each output's weights are `runs` runs of `length`, and each run is padded to whole steps.
+// Each output's weights are `runs` runs of `length`, and each run is padded to whole words.
 template <class Target, class Source>
 void interleave(std::span<const Source> weights, int64_t runs, int64_t length, PackedFilter& packed) {
   constexpr int64_t kCount = 4 / sizeof(Target);
+  const int64_t panel = packed.panel;
   const Source* source = weights.data();
   for (int64_t group = 0; group < packed.groups; ++group) {
     for (int64_t column = 0; column < packed.group_outputs; ++column) {
-      const int64_t panel = packed.panel(group, column / kPanel * kPanel) - packed.data.data();
-      Target* target = reinterpret_cast<Target*>(&packed.data[panel]) + column % kPanel * kCount;
+      const int64_t start = packed.panel_at(group, column / panel * panel) - packed.data.data();
+      Target* target = reinterpret_cast<Target*>(&packed.data[start]) + column % panel * kCount;
       for (int64_t run = 0; run < runs; ++run) {
-        for (int64_t step = 0; step < length / kCount; ++step, source += kCount, target += kPanel * kCount) {
+        for (int64_t word = 0; word < length / kCount; ++word, source += kCount, target += panel * kCount) {
           for (int i = 0; i < kCount; ++i) target[i] = source[i];
         }
         if (length % kCount == 0) continue;
         std::copy_n(source, length % kCount, target);
-        source += length % kCount, target += kPanel * kCount;
+        source += length % kCount, target += panel * kCount;
       }
     }
   }
 }
 
-// Cuts the pieces wherever one more step could take any column's sum out of 32 bits.
+// Cuts the pieces wherever one more word could take any column's sum out of 32 bits.
 std::vector<PackedFilter::Piece> cut_at_carries(const PackedFilter& packed, int64_t largest_code) {
   const auto budget = static_cast<int32_t>((INT32_MAX - 0xffff) / largest_code);
-  const int64_t columns = packed.groups * round_up(packed.group_outputs, kPanel);
+  const int64_t panel = packed.panel, columns = packed.groups * round_up(packed.group_outputs, panel);
   std::vector<int32_t> spent(columns), cost(columns);
   std::vector<PackedFilter::Piece> cut;
-  int64_t step = 0;
+  int64_t word = 0;
   for (const PackedFilter::Piece& piece : packed.pieces) {
-    for (int32_t i = 0; i < piece.steps; ++i, ++step) {
+    for (int32_t i = 0; i < piece.words; ++i, ++word) {
       int32_t worst = 0;
-      for (int64_t first = 0; first < columns; first += kPanel) {
-        const auto* pair = reinterpret_cast<const int16_t*>(&packed.data[4 * (first * packed.steps + step * kPanel)]);
-        for (int c = 0; c < kPanel; ++c) {
+      for (int64_t first = 0; first < columns; first += panel) {
+        const auto* pair = reinterpret_cast<const int16_t*>(&packed.data[4 * (first * packed.words + word * panel)]);
+        for (int c = 0; c < panel; ++c) {
           cost[first + c] = std::abs(pair[2 * c]) + std::abs(pair[2 * c + 1]);
           worst = std::max(worst, spent[first + c] += cost[first + c]);
         }
       }
-      const bool full = worst > budget;  // Never on the first step: one step always fits.
+      const bool full = worst > budget;  // Never on the first word: one word always fits.
       if (full) {
         cut.back().carry = true;
         spent = cost;
       }
       if (full || i == 0) cut.push_back({piece.tap_y, piece.tap_x, i, 0, false});
-      ++cut.back().steps;
+      ++cut.back().words;
     }
   }
   return cut;
@@ -109,9 +110,24 @@ std::vector<PackedFilter::Piece> cut_at_carries(const PackedFilter& packed, int6
 
 }  // namespace
 
-PackedFilter::PackedFilter(const Filter& filter, const Array& stored, const std::optional<WeightSums>& sums,
-                           int promised_depth, const ConvKernels& kernels) {
-  const int64_t joined = groups_to_join(filter);
+int proven_depth(const Filter& filter, const Array& stored, int promised, const Family& family) {
+  if (family.packing.depth == DepthUse::ignored || filter.input_type != DType::u8 || stored.type != DType::i8) return 0;
+  const int64_t joined = groups_to_join(filter, family.packing.panel);
+  const Array array = joined > 1 ? join_groups(filter, stored, joined) : stored;
+  const std::span<const int8_t> weights = array.as<int8_t>();
+  const int64_t run = is_narrow(filter) ? filter.taps[1] * filter.inputs : filter.group_inputs() * joined;
+  if (promised >= 8 && holds_bound<8>(weights, run)) return 8;
+  if (promised >= 4 && holds_bound<4>(weights, run)) return 4;
+  if (promised >= 2 && holds_bound<2>(weights, run)) return 2;
+  return holds_bound<1>(weights, run) ? 1 : 0;
+}
+
+PackedFilter::PackedFilter(const Filter& filter, const Array& stored, const Limits& limits, const Kernels& all)
+    : panel(all.family.packing.panel) {
+  const ConvKernels& kernels = all.conv;
+  const Choice choice = choose_direct(all.family, filter, limits);
+  input_type = choice.operands, depth = choice.depth;
+  const int64_t joined = groups_to_join(filter, panel);
   const Array weights = joined > 1 ? join_groups(filter, stored, joined) : stored;
   // The float depthwise kernel reads one channel for each column, so to it all channels are one group.
   const bool channelwise = filter.depthwise() && !filter.quantized();
@@ -119,34 +135,23 @@ PackedFilter::PackedFilter(const Filter& filter, const Array& stored, const std:
   group_inputs = filter.group_inputs() * joined;
   group_outputs = filter.outputs / groups;
 
-  // With under four channels a tap would not fill a step, so there the weights' sets run along a row of taps.
-  const bool adjacent_taps = filter.groups == 1 && filter.taps[1] > 1 && filter.dilations[1] == 1;
-  const bool narrow = adjacent_taps && group_inputs < 4;
-  input_type = filter.quantized() ? DType::i16 : DType::f32;
-  if (filter.input_format.type == DType::u8 && weights.type == DType::i8 && !sums->wide) {
-    const int64_t set_run = narrow ? filter.taps[1] * group_inputs : group_inputs;
-    if (kernels.needs_depth) depth = proven_depth(weights.as<int8_t>(), set_run, promised_depth);
-    if (depth || !kernels.needs_depth || kernels.takes_depth_0) input_type = DType::u8;
-  }
-
-  joined_taps = narrow || (adjacent_taps && (depth == 0 || group_inputs % (4 * depth) == 0));
+  joined_taps = is_narrow(filter) || (has_adjacent_taps(filter) && (depth == 0 || group_inputs % (4 * depth) == 0));
   const int64_t runs_across = joined_taps ? 1 : filter.taps[1], runs = filter.taps[0] * runs_across;
   const int64_t length = filter.taps[1] / runs_across * group_inputs;
-  const auto run_steps = static_cast<int32_t>(divide_up(length * size_of(input_type), 4));
+  const auto run_words = static_cast<int32_t>(divide_up(length * size_of(input_type), 4));
   for (int64_t run = 0; run < runs; ++run)
-    pieces.push_back({run / runs_across, run % runs_across, 0, run_steps, false});
-  steps = runs * run_steps + (input_type == DType::u8 && kernels.arrange_u8);
+    pieces.push_back({run / runs_across, run % runs_across, 0, run_words, false});
+  words = runs * run_words;
 
-  data.resize(4 * element_count(Shape{groups, round_up(group_outputs, kPanel), steps}));
+  data.resize(4 * element_count(Shape{groups, round_up(group_outputs, panel), words}));
   if (input_type == DType::f32) {
     interleave<float>(weights.as<float>(), runs, length, *this);
   } else if (input_type == DType::u8) {
     interleave<int8_t>(weights.as<int8_t>(), runs, length, *this);
-    for (size_t at = 0; kernels.arrange_u8 && at < data.size(); at += 4 * kPanel * steps)
-      kernels.arrange_u8(&data[at], steps);
+    if (kernels.arrange_u8) kernels.arrange_u8(reinterpret_cast<int8_t*>(data.data()), std::ssize(data));
   } else {
     visit_integers(weights, [&](auto integers) { interleave<int16_t>(integers, runs, length, *this); });
-    if (sums->wide) pieces = cut_at_carries(*this, filter.input_format.type == DType::u8 ? 255 : 32768);
+    if (limits.wide) pieces = cut_at_carries(*this, filter.input_format.type == DType::u8 ? 255 : 32768);
     if (kernels.arrange_i16) kernels.arrange_i16(reinterpret_cast<int16_t*>(data.data()), std::ssize(data) / 2);
   }
 }

@@ -6,29 +6,32 @@
 
 namespace tidl::conv {
 
+// The greatest depth up to `promised`, or up to 1 without a promise, that the weights keep to. It is 0 for a family or
+// a layer that has no use for it.
+int proven_depth(const Filter& filter, const Array& weights, int promised, const Family& family);
+
 struct PackedFilter {
   // Part of a tap, or of a row of taps where those are adjacent in memory.
   struct Piece {
     int64_t tap_y, tap_x;
-    int32_t first_step, steps;
+    int32_t first_word, words;
     bool carry;
   };
 
-  // `promised_depth` is what the artifact claims. It is checked, so no result ever depends on it.
-  PackedFilter(const Filter& filter, const Array& weights, const std::optional<WeightSums>& sums, int promised_depth,
-               const ConvKernels& kernels);
+  PackedFilter(const Filter& filter, const Array& weights, const Limits& limits, const Kernels& kernels);
 
-  const std::byte* panel(int64_t group, int64_t column) const {
-    return &data[4 * steps * (group * round_up(group_outputs, kPanel) + column)];
+  const std::byte* panel_at(int64_t group, int64_t column) const {
+    return &data[4 * words * (group * round_up(group_outputs, panel) + column)];
   }
 
-  DType input_type;  // As the kernel reads it: u8 input is widened for weights that are 16 bits or lack the bound.
-  int depth = 0;
+  int panel;
+  DType input_type;  // As the kernel reads it.
+  int depth;
   // Groups too small to fill a panel are joined into larger ones, with zeros between them.
   int64_t groups, group_inputs, group_outputs;
   bool joined_taps;  // Whether pieces run across the pixels of a row, which must then be dense.
   std::vector<Piece> pieces;
-  int64_t steps;
+  int64_t words;
   AlignedVector<std::byte> data;
 };
 

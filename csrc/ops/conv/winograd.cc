@@ -1,7 +1,7 @@
 // Winograd's minimal filtering for 3x3 layers, exact in integers: 2.25 or 4 times fewer multiplications.
 //
 // The weights' transform is scaled up until it has no fractions, and then fits 16 bits, as the input's does. The sums
-// wrap at 32 bits. That loses nothing, since all steps are linear and the scaled result is known to fit.
+// wrap at 32 bits. That loses nothing, since it is all linear and the scaled result is known to fit.
 #include <algorithm>
 
 #include "ops/conv/methods.h"
@@ -10,34 +10,31 @@ namespace tidl::conv {
 namespace {
 
 constexpr int kMaxSize = 6;
-constexpr int64_t kMinChannels = 16;
-constexpr int64_t kBlockColumns = 32;
 constexpr int64_t kMaxBlockTiles = 30;
 
 // The last row for 4x4 would be 24, which does not fit; the output transform makes up for it.
 constexpr int16_t kWeightTransform2[4][3] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
 constexpr int16_t kWeightTransform4[6][3] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}};
 
-bool is_exact(const WeightSums& sums, int tile) {
-  return 255 * sums.largest_one_sign < int64_t{1} << (tile == 2 ? 29 : 25);
-}
-
 class Winograd final : public Method {
  public:
-  Winograd(const Filter& filter, const Array& weights, int tile, const ConvKernels& kernels)
+  Winograd(const Filter& filter, const Array& weights, int tile, const Kernels& kernels)
       : filter_(filter),
-        kernels_(kernels),
-        transforms_(tile == 2 ? kernels.winograd_2x2 : kernels.winograd_4x4),
+        family_(kernels.family),
+        kernels_(kernels.conv),
+        panel_(family_.packing.panel),
+        block_columns_(family_.tile.columns),
+        transforms_(tile == 2 ? kernels_.winograd_2x2 : kernels_.winograd_4x4),
         tile_(tile),
         size_(tile + 2),
-        steps_(divide_up(filter.inputs, 2)),
-        weights_(size_ * size_ * round_up(filter.outputs, kBlockColumns) * steps_ * 2),
+        words_(divide_up(filter.inputs, 2)),
+        weights_(size_ * size_ * round_up(filter.outputs, block_columns_) * words_ * 2),
         padding_(filter.padding_pixel(DType::u8)) {
     pack(weights.as<int8_t>());
-    if (kernels.arrange_i16) kernels.arrange_i16(weights_.data(), std::ssize(weights_));
+    if (kernels_.arrange_i16) kernels_.arrange_i16(weights_.data(), std::ssize(weights_));
   }
 
-  Job prepare(const Geometry& geometry, int64_t input_pitch, Outlet outlet, ScratchLayout shared) const override {
+  Job prepare(const Geometry& geometry, int64_t input_pitch, ConvEpilogue epilogue, ScratchLayout shared) const override {
     Patches patches{.geometry = geometry, .pitch = input_pitch};
     const int64_t tiles_down = divide_up(geometry.y.output, tile_), tiles_across = divide_up(geometry.x.output, tile_);
     patches.across = even_part(tiles_across, kMaxBlockTiles, 1);
@@ -47,44 +44,43 @@ class Winograd final : public Method {
         geometry.images * divide_up(tiles_down, patches.down) * divide_up(tiles_across, patches.across);
 
     // With few patches, threads share one and split its columns, so that each reads only its share of the weights.
-    const bool share = count < 4 && filter_.outputs > kBlockColumns;
+    const bool share = count < 4 && filter_.outputs > block_columns_;
     ScratchLayout layout;
-    const int64_t channels = round_up(filter_.inputs, kPanel);
+    const int64_t channels = round_up(filter_.inputs, panel_);
     // An odd number of cache lines between places, or they would all compete for one set of the cache.
     patches.input_stride = (divide_up(tiles * channels, 32) | 1) * 32;
-    patches.sums_stride = tiles * kBlockColumns + 16;
-    const int64_t spread_size = size_ * size_ * patches.input_stride;
-    const auto spread = share ? shared.add<int16_t>(count * spread_size) : layout.add<int16_t>(spread_size);
+    patches.sums_stride = tiles * block_columns_ + 16;
+    const int64_t transformed_size = size_ * size_ * patches.input_stride;
+    const auto transformed = share ? shared.add<int16_t>(count * transformed_size) : layout.add<int16_t>(transformed_size);
     patches.sums = layout.add<int32_t>(size_ * size_ * patches.sums_stride);
-    patches.pixels = layout.add<int32_t>(patches.across * tile_ * tile_ * kBlockColumns);
-    outlet.reserve(layout, patches.across * tile_ * kBlockColumns);
+    patches.pixels = layout.add<int32_t>(patches.across * tile_ * tile_ * block_columns_);
+    epilogue.reserve(layout, patches.across * tile_ * block_columns_);
     for (int64_t tile = 0; tile < tiles; ++tile) patches.origins.push_back(tile * channels * sizeof(int16_t));
 
     auto run_all = [=, this](const Run& run) {
       if (!share) {
         return run.parallel(count, [&](int64_t index, std::byte* scratch) {
           const Patch patch = find_patch(patches, index);
-          for (int64_t row = 0; row < patch.down; ++row) spread_row(run, patches, patch, row, spread.at(scratch));
-          for (int64_t column = 0; column < filter_.outputs; column += kBlockColumns) {
-            compute(run, patches, patch, spread.at(scratch), column, outlet, scratch);
+          for (int64_t row = 0; row < patch.down; ++row) transform_row(run, patches, patch, row, transformed.at(scratch));
+          for (int64_t column = 0; column < filter_.outputs; column += block_columns_) {
+            compute(run, patches, patch, transformed.at(scratch), column, epilogue, scratch);
           }
         });
       }
-      int16_t* all = spread.at(run.shared_scratch);
+      int16_t* all = transformed.at(run.shared_scratch);
       run.parallel(count * patches.down, [&](int64_t task, std::byte*) {
         const int64_t index = task / patches.down, row = task % patches.down;
         const Patch patch = find_patch(patches, index);
-        if (row < patch.down) spread_row(run, patches, patch, row, all + index * spread_size);
+        if (row < patch.down) transform_row(run, patches, patch, row, all + index * transformed_size);
       });
-      run.parallel(divide_up(filter_.outputs, kBlockColumns) * count, [&](int64_t task, std::byte* scratch) {
-        const int64_t index = task % count, column = task / count * kBlockColumns;
-        compute(run, patches, find_patch(patches, index), all + index * spread_size, column, outlet, scratch);
+      run.parallel(divide_up(filter_.outputs, block_columns_) * count, [&](int64_t task, std::byte* scratch) {
+        const int64_t index = task % count, column = task / count * block_columns_;
+        compute(run, patches, find_patch(patches, index), all + index * transformed_size, column, epilogue, scratch);
       });
     };
     return {.run = std::move(run_all),
             .thread_scratch = layout.bytes(),
-            .shared_scratch = shared.bytes(),
-            .method = tile_ == 2 ? "winograd 2x2" : "winograd 4x4"};
+            .shared_scratch = shared.bytes()};
   }
 
  private:
@@ -102,20 +98,22 @@ class Winograd final : public Method {
     ScratchLayout::Part<int32_t> sums = {}, pixels = {};
   };
 
-  // Weights lie in the order in which they are read: [block of columns][place][panel][step][kPanel][2].
+  // Weights lie in the order in which they are read: [block of columns][place][panel][word][column][2].
   int64_t weight_index(int64_t column, int64_t place) const {
-    const int64_t block = column / kBlockColumns * size_ * size_ + place;
-    return (block * kBlockColumns + column % kBlockColumns) * steps_ * 2;
+    const int64_t block = column / block_columns_ * size_ * size_ + place;
+    return (block * block_columns_ + column % block_columns_) * words_ * 2;
   }
 
   void pack(std::span<const int8_t> stored) {
-    constexpr int kWidth = 2 * kPanel;
+    constexpr int kColumns = 16, kWidth = 2 * kColumns;  // Taken together, so that the loops vectorise.
     const auto& transform = tile_ == 2 ? &kWeightTransform2[0] : &kWeightTransform4[0];
-    for (int64_t column = 0; column < filter_.outputs; column += kPanel) {
-      for (int64_t step = 0; step < steps_; ++step) {
+    for (int64_t column = 0; column < filter_.outputs; column += kColumns) {
+      const int64_t first = weight_index(column / panel_ * panel_, 0) + column % panel_ * 2;
+      const int64_t place_stride = weight_index(0, 1);
+      for (int64_t word = 0; word < words_; ++word) {
         int16_t taps[3][3][kWidth] = {}, half[kMaxSize][3][kWidth];
         for (int i = 0; i < kWidth; ++i) {
-          const int64_t output = column + i / 2, input = 2 * step + i % 2;
+          const int64_t output = column + i / 2, input = 2 * word + i % 2;
           if (output >= filter_.outputs || input >= filter_.inputs) continue;
           for (int tap = 0; tap < 9; ++tap)
             taps[tap / 3][tap % 3][i] = stored[(output * 9 + tap) * filter_.inputs + input];
@@ -127,7 +125,7 @@ class Winograd final : public Method {
         for (int y = 0; y < size_; ++y) {
           for (int x = 0; x < 3; ++x) mix(transform[y], taps[0][x], taps[1][x], taps[2][x], half[y][x]);
           for (int x = 0; x < size_; ++x) {
-            int16_t* target = &weights_[weight_index(column, y * size_ + x) + step * kWidth];
+            int16_t* target = &weights_[first + (y * size_ + x) * place_stride + word * 2 * panel_];
             mix(transform[x], half[y][0], half[y][1], half[y][2], target);
           }
         }
@@ -144,9 +142,9 @@ class Winograd final : public Method {
   }
 
   // Transforms the input of one row of a patch's tiles.
-  void spread_row(const Run& run, const Patches& patches, const Patch& patch, int64_t row, int16_t* target) const {
+  void transform_row(const Run& run, const Patches& patches, const Patch& patch, int64_t row, int16_t* target) const {
     const Axis &y = patches.geometry.y, &x = patches.geometry.x;
-    const int64_t channels = round_up(filter_.inputs, kPanel), top = patch.top + row * tile_ - y.before;
+    const int64_t channels = round_up(filter_.inputs, panel_), top = patch.top + row * tile_ - y.before;
     const auto* padding = reinterpret_cast<const uint8_t*>(padding_.data());
     for (int64_t tile = 0; tile < patch.across; ++tile) {
       const int64_t left = patch.left + tile * tile_ - x.before;
@@ -163,75 +161,56 @@ class Winograd final : public Method {
   }
 
   // Multiplies a patch by one block of columns, transforms the sums back, and stores them.
-  void compute(const Run& run, const Patches& patches, const Patch& patch, const int16_t* spread, int64_t column,
-               const Outlet& outlet, std::byte* scratch) const {
-    const int64_t columns = std::min(kBlockColumns, filter_.outputs - column), padded = round_up(columns, 8);
+  void compute(const Run& run, const Patches& patches, const Patch& patch, const int16_t* transformed, int64_t column,
+               const ConvEpilogue& epilogue, std::byte* scratch) const {
+    const int64_t columns = std::min(block_columns_, filter_.outputs - column), padded = round_up(columns, family_.lanes);
     int32_t *sums = patches.sums.at(scratch), *pixels = patches.pixels.at(scratch);
-    const Segment whole{0, static_cast<int32_t>(steps_), false};
+    const Segment whole{0, static_cast<int32_t>(words_), false};
     for (int64_t place = 0; place < size_ * size_; ++place) {
-      const Product product{.input = reinterpret_cast<const std::byte*>(spread + place * patches.input_stride),
+      const Product product{.input = reinterpret_cast<const std::byte*>(transformed + place * patches.input_stride),
                             .origins = patches.origins.data(),
                             .rows = patch.down * patch.across,
                             .segments = &whole,
                             .segment_count = 1,
                             .weights = reinterpret_cast<const std::byte*>(&weights_[weight_index(column, place)]),
-                            .steps = steps_,
+                            .words = words_,
                             .columns = padded,
                             .depth = 0};
-      kernels_.product_i16_sums(product, sums + place * patches.sums_stride, kBlockColumns);
+      kernels_.product_i16_sums(product, sums + place * patches.sums_stride, block_columns_);
     }
 
     const int64_t height = patches.geometry.y.output, width = patches.geometry.x.output;
-    const int64_t line_pitch = patch.across * tile_ * kBlockColumns;
+    const int64_t line_pitch = patch.across * tile_ * block_columns_;
     for (int64_t row = 0; row < patch.down; ++row) {
       for (int64_t tile = 0; tile < patch.across; ++tile) {
-        transforms_.output(sums + (row * patch.across + tile) * kBlockColumns, patches.sums_stride, padded,
-                           pixels + tile * tile_ * kBlockColumns, kBlockColumns, line_pitch);
+        transforms_.output(sums + (row * patch.across + tile) * block_columns_, patches.sums_stride, padded,
+                           pixels + tile * tile_ * block_columns_, block_columns_, line_pitch);
       }
       const int64_t top = patch.top + row * tile_;
       for (int64_t line = 0; line < std::min(tile_, height - top); ++line) {
         const Block block{(patch.image * height + top + line) * width + patch.left,
                           std::min(patch.across * tile_, width - patch.left), column, columns};
-        outlet.write(run, block, scratch, [&](const Sink& sink) {
-          kernels_.drain(pixels + line * line_pitch, kBlockColumns, block.rows, columns, sink);
+        epilogue.write(run, block, scratch, [&](const Epilogue& epilogue) {
+          kernels_.drain(pixels + line * line_pitch, block_columns_, block.rows, columns, epilogue);
         });
       }
     }
   }
 
   const Filter& filter_;
+  const Family& family_;
   const ConvKernels& kernels_;
+  const int64_t panel_, block_columns_;
   const WinogradKernels transforms_;
-  const int64_t tile_, size_, steps_;
+  const int64_t tile_, size_, words_;
   AlignedVector<int16_t> weights_;
   const AlignedVector<std::byte> padding_;
 };
 
 }  // namespace
 
-bool suits_winograd(const Filter& filter, const WeightSums& sums) {
-  constexpr std::array<int64_t, 2> kOnes{1, 1}, kThrees{3, 3};
-  return filter.input_format.type == DType::u8 && filter.weight_type == DType::i8 && filter.groups == 1 &&
-         filter.taps == kThrees && filter.strides == kOnes && filter.dilations == kOnes &&
-         std::min(filter.inputs, filter.outputs) >= kMinChannels && !sums.wide && is_exact(sums, 2);
-}
-
-int best_winograd_tile(const Filter& filter, const WeightSums& sums, const Geometry& geometry) {
-  // In multiplications for each pair of channels. Fetching a weight costs about as much as using it a few times.
-  constexpr int64_t kFetchCost = 4, kTransformChannels = 12;
-  const int64_t channels = std::min(filter.inputs, filter.outputs);
-  int best = 0;
-  int64_t least = 9 * (geometry.y.output * geometry.x.output + kFetchCost);
-  for (const int tile : {2, 4}) {
-    const int64_t tiles = divide_up(geometry.y.output, tile) * divide_up(geometry.x.output, tile);
-    const int64_t cost = (tile + 2) * (tile + 2) * (tiles + tiles * kTransformChannels / channels + kFetchCost);
-    if (cost < least && is_exact(sums, tile)) least = cost, best = tile;
-  }
-  return best;
-}
-
 std::unique_ptr<Method> make_winograd(const Filter& filter, const Array& weights, int tile,
-                                      const ConvKernels& kernels) {
+                                      const Kernels& kernels) {
   return std::make_unique<Winograd>(filter, weights, tile, kernels);
 }
 

@@ -1,6 +1,6 @@
 // softmax(scale * query * key' + mask) * value, without ever holding the scores.
 //
-// A strip of queries lies across the lanes of the vectors and meets the keys one block at a time. So the softmax needs
+// A block of queries lies across the lanes of the vectors and meets the keys one block at a time. So the softmax needs
 // no sum across lanes, keys and values are read in whatever order they are stored, and a block of scores never leaves
 // the first-level cache.
 #include <algorithm>
@@ -16,7 +16,7 @@ constexpr int64_t kTaskQueries = 256;  // Enough to make up for loading a head's
 
 struct Sizes {
   Shape batch;
-  int64_t queries, keys, depth, channels;
+  int64_t queries, keys, head_size, channels;
 };
 
 class Attention : public FloatLayer {
@@ -41,7 +41,7 @@ class Attention : public FloatLayer {
     std::vector<Source> sources;
     std::vector<Matrices> inputs;
     Matrices output;
-    ResultSink sink;
+    PatchEpilogue epilogue;
     ScratchLayout::Part<float> keys = {}, values = {}, queries = {}, scores = {}, mask = {}, sums = {}, spare = {};
 
     Matrix load(const Run& run, Input input, int64_t head, const Extent& part, float* target) const {
@@ -68,25 +68,25 @@ class Attention : public FloatLayer {
     return output_view_.stored(shape);
   }
 
-  Job prepare_result(Operands inputs, const Shape& result, const ResultSink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape& result, const PatchEpilogue& epilogue) const override {
     const Sizes sizes = sizes_of(inputs);
-    const auto plan = std::make_shared<Plan>(Plan{sizes, {}, {}, Matrices(output_view_, result, sizes.batch), sink});
+    const auto plan = std::make_shared<Plan>(Plan{sizes, {}, {}, Matrices(output_view_, result, sizes.batch), epilogue});
     for (size_t input = 0; input < views_.size(); ++input) {
       plan->sources.emplace_back(codecs_[input], input, inputs[input]);
       plan->inputs.emplace_back(views_[input], inputs[input].shape, sizes.batch);
     }
-    ScratchLayout layout = sink.scratch();
-    plan->keys = layout.add<float>(element_count(Shape{sizes.keys, sizes.depth}));
+    ScratchLayout layout = epilogue.scratch();
+    plan->keys = layout.add<float>(element_count(Shape{sizes.keys, sizes.head_size}));
     plan->values = layout.add<float>(sizes.keys * sizes.channels);
-    plan->queries = layout.add<float>(sizes.depth * kStrip);
-    plan->scores = layout.add<float>(kKeyBlock * kStrip);
-    plan->mask = layout.add<float>(kKeyBlock * kStrip);
-    plan->sums = layout.add<float>(sizes.channels * kStrip);
-    plan->spare = layout.add<float>(std::max({sizes.depth, sizes.channels, kKeyBlock}) * kStrip);
+    plan->queries = layout.add<float>(sizes.head_size * kQueryBlock);
+    plan->scores = layout.add<float>(kKeyBlock * kQueryBlock);
+    plan->mask = layout.add<float>(kKeyBlock * kQueryBlock);
+    plan->sums = layout.add<float>(sizes.channels * kQueryBlock);
+    plan->spare = layout.add<float>(std::max({sizes.head_size, sizes.channels, kKeyBlock}) * kQueryBlock);
 
     const int64_t heads = element_count(sizes.batch), parts = divide_up(sizes.queries, kTaskQueries);
-    const int64_t part_queries = round_up(divide_up(sizes.queries, parts), kStrip);
-    const double products = static_cast<double>(sizes.keys) * (sizes.depth + sizes.channels);
+    const int64_t part_queries = round_up(divide_up(sizes.queries, parts), kQueryBlock);
+    const double products = static_cast<double>(sizes.keys) * (sizes.head_size + sizes.channels);
     const int64_t cost = std::min<double>(products * part_queries / 8, kMaxElements);
     const auto run = [=, this](const Run& run) {
       parallel_ranges(run, heads * parts, cost, [&](int64_t first, int64_t end, std::byte* scratch) {
@@ -102,35 +102,35 @@ class Attention : public FloatLayer {
 
   void attend(const Plan& plan, const Run& run, int64_t head, int64_t first, int64_t end, std::byte* scratch) const {
     const Sizes& sizes = plan.sizes;
-    const Matrix keys = plan.load(run, kKey, head, {0, sizes.keys, 0, sizes.depth}, plan.keys.at(scratch));
+    const Matrix keys = plan.load(run, kKey, head, {0, sizes.keys, 0, sizes.head_size}, plan.keys.at(scratch));
     const Matrix values = plan.load(run, kValue, head, {0, sizes.keys, 0, sizes.channels}, plan.values.at(scratch));
     float *queries = plan.queries.at(scratch), *scores = plan.scores.at(scratch), *sums = plan.sums.at(scratch);
     float* spare = plan.spare.at(scratch);
-    for (int64_t query = first; query < end; query += kStrip) {
-      const int64_t count = std::min(kStrip, end - query), lanes = round_up(count, 8);
-      if (count < kStrip) std::fill_n(queries, sizes.depth * kStrip, 0.0f);
-      plan.load(run, kQuery, head, {query, count, 0, sizes.depth}, spare).transposed().copy(kernels_, queries, kStrip);
-      scale(queries, sizes.depth * kStrip);
+    for (int64_t query = first; query < end; query += kQueryBlock) {
+      const int64_t count = std::min(kQueryBlock, end - query), lanes = round_up(count, kernels_.family.lanes);
+      if (count < kQueryBlock) std::fill_n(queries, sizes.head_size * kQueryBlock, 0.0f);
+      plan.load(run, kQuery, head, {query, count, 0, sizes.head_size}, spare).transposed().copy(kernels_, queries, kQueryBlock);
+      scale(queries, sizes.head_size * kQueryBlock);
 
       RunningSoftmax softmax{};
       // Not minus infinity, from which a masked score could not be subtracted.
       std::ranges::fill(softmax.maxima, std::numeric_limits<float>::lowest());
-      std::fill_n(sums, sizes.channels * kStrip, 0.0f);
+      std::fill_n(sums, sizes.channels * kQueryBlock, 0.0f);
       const int64_t visible = causal_ ? std::min(sizes.keys, round_up(query + count, kKeyBlock)) : sizes.keys;
       for (int64_t key = 0; key < visible; key += kKeyBlock) {
         const int64_t block = std::min(kKeyBlock, visible - key);
-        kernels_.row.multiply({block, lanes, sizes.depth, keys.values + key * keys.row_step, keys.row_step,
-                               keys.column_step, queries, kStrip, scores, kStrip, false});
+        kernels_.row.multiply({block, lanes, sizes.head_size, keys.values + key * keys.row_stride, keys.row_stride,
+                               keys.column_stride, queries, kQueryBlock, scores, kQueryBlock, false});
         apply_masks(plan, run, head, {query, count, key, block}, scratch);
         kernels_.row.weigh_scores(scores, block, lanes, softmax);
-        if (key > 0) kernels_.row.shift_and_scale({sums, kStrip, sizes.channels, true}, nullptr, softmax.corrections);
-        kernels_.row.multiply({sizes.channels, lanes, block, values.values + key * values.row_step, values.column_step,
-                               values.row_step, scores, kStrip, sums, kStrip, true});
+        if (key > 0) kernels_.row.shift_and_scale({sums, kQueryBlock, sizes.channels, true}, nullptr, softmax.corrections);
+        kernels_.row.multiply({sizes.channels, lanes, block, values.values + key * values.row_stride, values.column_stride,
+                               values.row_stride, scores, kQueryBlock, sums, kQueryBlock, true});
       }
       for (float& sum : softmax.sums) sum = sizes.keys ? 1 / sum : 0;
-      kernels_.row.shift_and_scale({sums, kStrip, sizes.channels, true}, nullptr, softmax.sums);
-      plan.output.finish(kernels_, plan.sink, run, head, {query, count, 0, sizes.channels},
-                         {sums, count, sizes.channels, 1, kStrip}, spare, scratch);
+      kernels_.row.shift_and_scale({sums, kQueryBlock, sizes.channels, true}, nullptr, softmax.sums);
+      plan.output.finish(kernels_, plan.epilogue, run, head, {query, count, 0, sizes.channels},
+                         {sums, count, sizes.channels, 1, kQueryBlock}, spare, scratch);
     }
   }
 
@@ -142,13 +142,13 @@ class Attention : public FloatLayer {
   void apply_masks(const Plan& plan, const Run& run, int64_t head, const Extent& part, std::byte* scratch) const {
     float *scores = plan.scores.at(scratch), *mask = plan.mask.at(scratch);
     if (views_.size() > kMask) {
-      if (part.rows < kStrip) std::fill_n(mask, part.columns * kStrip, 0.0f);
-      plan.load(run, kMask, head, part, plan.spare.at(scratch)).transposed().copy(kernels_, mask, kStrip);
-      kernels_.row.accumulate(false, mask, part.columns * kStrip, scores);
+      if (part.rows < kQueryBlock) std::fill_n(mask, part.columns * kQueryBlock, 0.0f);
+      plan.load(run, kMask, head, part, plan.spare.at(scratch)).transposed().copy(kernels_, mask, kQueryBlock);
+      kernels_.row.accumulate(false, mask, part.columns * kQueryBlock, scores);
     }
     for (int64_t key = 0; causal_ && key < part.columns; ++key) {
-      const int64_t earlier_queries = std::clamp<int64_t>(part.column + key - part.row, 0, kStrip);
-      std::fill_n(scores + key * kStrip, earlier_queries, -std::numeric_limits<float>::infinity());
+      const int64_t earlier_queries = std::clamp<int64_t>(part.column + key - part.row, 0, kQueryBlock);
+      std::fill_n(scores + key * kQueryBlock, earlier_queries, -std::numeric_limits<float>::infinity());
     }
   }
 

@@ -10,12 +10,12 @@ namespace {
 template <class Visit>
 void for_each_block(Patch patch, int64_t channels, const Visit& visit) {
   if (patch.rows == 0 || patch.width == 0) return;
-  if (patch.width == patch.step) patch = Patch::run(patch.start, patch.rows * patch.width);
-  if (patch.step == channels && patch.start % channels + patch.width <= channels) {
+  if (patch.width == patch.stride) patch = Patch::run(patch.start, patch.rows * patch.width);
+  if (patch.stride == channels && patch.start % channels + patch.width <= channels) {
     return visit(Block{patch.start / channels, patch.rows, patch.start % channels, patch.width}, 0);
   }
   for (int64_t row = patch.rows - 1; row >= 0; --row) {
-    const int64_t start = patch.start + row * patch.step, offset = row * patch.width;
+    const int64_t start = patch.start + row * patch.stride, offset = row * patch.width;
     const int64_t channel = start % channels, head = channel ? std::min(channels - channel, patch.width) : 0;
     const int64_t body = (patch.width - head) / channels, tail = patch.width - head - body * channels;
     const int64_t body_row = start / channels + (head > 0);
@@ -34,25 +34,25 @@ const LayerSource& with_one_output(const LayerSource& source) {
 
 void Source::load(const Run& run, const Patch& patch, float* values) const {
   if (patch.rows == 0 || patch.width == 0) return;
-  if (patch.step % channels_ == 0 && patch.start % channels_ + patch.width <= channels_) {
+  if (patch.stride % channels_ == 0 && patch.start % channels_ + patch.width <= channels_) {
     const std::byte* first_row = run.inputs[input_] + patch.start / channels_ * pitch_ * size_of(codec_->format().type);
     const Block block{0, patch.rows, patch.start % channels_, patch.width};
-    return codec_->load(first_row, patch.step / channels_ * pitch_, block, values);
+    return codec_->load(first_row, patch.stride / channels_ * pitch_, block, values);
   }
   for_each_block(patch, channels_, [&](const Block& block, int64_t offset) {
     codec_->load(run.inputs[input_], pitch_, block, values + offset);
   });
 }
 
-ScratchLayout ResultSink::scratch() const {
+ScratchLayout PatchEpilogue::scratch() const {
   ScratchLayout layout;
-  layout.add<std::byte>(finisher_->scratch_bytes());
+  layout.add<std::byte>(function_->scratch_bytes());
   return layout;
 }
 
-void ResultSink::finish(const Run& run, const Patch& patch, float* values, std::byte* scratch) const {
+void PatchEpilogue::finish(const Run& run, const Patch& patch, float* values, std::byte* scratch) const {
   for_each_block(patch, channels_,
-                 [&](const Block& block, int64_t offset) { finisher_->finish(values + offset, block, run, scratch); });
+                 [&](const Block& block, int64_t offset) { function_->finish(values + offset, block, run, scratch); });
 }
 
 FloatLayer::FloatLayer(const LayerSource& source, size_t min_inputs, size_t max_inputs)
@@ -71,8 +71,8 @@ std::vector<Shape> FloatLayer::output_shapes(Operands inputs) const {
 Job FloatLayer::prepare(Operands inputs, Operands outputs) const {
   if (std::optional<Job> job = plain_ ? prepare_plain(inputs, outputs[0]) : std::nullopt) return *job;
   const Shape result = result_shape(inputs);
-  return function_.prepare(result, inputs, outputs[0], [&](std::shared_ptr<const Finisher> finisher, ScratchLayout) {
-    return prepare_result(inputs, result, {std::move(finisher), result});
+  return function_.prepare(result, inputs, outputs[0], [&](std::shared_ptr<const FunctionEpilogue> function, ScratchLayout) {
+    return prepare_result(inputs, result, {std::move(function), result});
   });
 }
 

@@ -9,12 +9,12 @@ namespace tidl {
 // Floats that a layer handles at a time, so that they stay in the first-level cache.
 constexpr int64_t kPieceFloats = 4096;
 
-// `rows` runs of `width` elements that start `step` apart, counted through a tensor as if it were dense.
+// `rows` runs of `width` elements that start `stride` apart, counted through a tensor as if it were dense.
 struct Patch {
   int64_t start;
   int64_t rows;
   int64_t width;
-  int64_t step;
+  int64_t stride;
 
   static Patch run(int64_t start, int64_t count) { return {start, 1, count, count}; }
 };
@@ -35,10 +35,10 @@ class Source {
 };
 
 // Where a prepared layer hands its result.
-class ResultSink {
+class PatchEpilogue {
  public:
-  ResultSink(std::shared_ptr<const Finisher> finisher, const Shape& result)
-      : finisher_(std::move(finisher)), channels_(result.empty() ? 1 : result.back()) {}
+  PatchEpilogue(std::shared_ptr<const FunctionEpilogue> function, const Shape& result)
+      : function_(std::move(function)), channels_(result.empty() ? 1 : result.back()) {}
 
   // The start of each thread's scratch is the function's. The layer adds its own parts.
   ScratchLayout scratch() const;
@@ -46,7 +46,7 @@ class ResultSink {
   void finish(const Run& run, const Patch& patch, float* values, std::byte* scratch) const;
 
  private:
-  std::shared_ptr<const Finisher> finisher_;
+  std::shared_ptr<const FunctionEpilogue> function_;
   int64_t channels_;
 };
 
@@ -62,7 +62,7 @@ class FloatLayer : public Layer {
 
   virtual Shape result_shape(Operands inputs) const = 0;
   // The job must not use shared scratch.
-  virtual Job prepare_result(Operands inputs, const Shape& result, const ResultSink& sink) const = 0;
+  virtual Job prepare_result(Operands inputs, const Shape& result, const PatchEpilogue& epilogue) const = 0;
   // Tried first where there is no function, for a way that writes the output itself.
   virtual std::optional<Job> prepare_plain(Operands /*inputs*/, const Operand& /*output*/) const { return {}; }
 

@@ -40,7 +40,7 @@ class Lines {
   LineBlock block(const Tile& tile, float* values) const { return {values, tile.count, length_, inner_ > 1}; }
   // In a loaded tile with lines of that length, where a line starts, and how far apart its elements are.
   int64_t start(int64_t line, int64_t length) const { return inner_ > 1 ? line : line * length; }
-  int64_t step(const Tile& tile) const { return inner_ > 1 ? tile.count : 1; }
+  int64_t stride(const Tile& tile) const { return inner_ > 1 ? tile.count : 1; }
 
   // Calls body(tile, scratch) for every tile, in parallel.
   template <class Body>
@@ -63,9 +63,9 @@ class LineTransform : public FloatLayer {
 
   Shape result_shape(Operands inputs) const override { return inputs[0].shape; }
 
-  // Calls transform(block, scratch) on each loaded tile. `layout` is the sink's, with the layer's own parts added.
+  // Calls transform(block, scratch) on each loaded tile. `layout` is the epilogue's, with the layer's own parts added.
   template <class Transform>
-  Job job_for(const Operand& input, const Lines& lines, const ResultSink& sink, ScratchLayout layout,
+  Job job_for(const Operand& input, const Lines& lines, const PatchEpilogue& epilogue, ScratchLayout layout,
               const Transform& transform) const {
     const Source source(input_, 0, input);
     const auto values = layout.add<float>(lines.tile_floats());
@@ -73,7 +73,7 @@ class LineTransform : public FloatLayer {
       lines.for_each_tile(run, [&](const Tile& tile, std::byte* scratch) {
         source.load(run, lines.patch(tile), values.at(scratch));
         transform(lines.block(tile, values.at(scratch)), scratch);
-        sink.finish(run, lines.patch(tile), values.at(scratch), scratch);
+        epilogue.finish(run, lines.patch(tile), values.at(scratch), scratch);
       });
     };
     return {.run = run, .thread_scratch = layout.bytes()};

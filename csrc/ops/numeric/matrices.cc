@@ -44,69 +44,69 @@ Shape MatrixView::stored(const Shape& seen) const {
   return sizes;
 }
 
-Shape MatrixView::steps(const Shape& stored) const {
-  Shape steps = split(stored);
-  int64_t step = 1;
-  for (size_t axis = steps.size(); axis-- > 0;) {
-    const int64_t size = steps[axis];
-    steps[axis] = size > 1 ? step : 0;
-    step *= size;
+Shape MatrixView::strides(const Shape& stored) const {
+  Shape strides = split(stored);
+  int64_t stride = 1;
+  for (size_t axis = strides.size(); axis-- > 0;) {
+    const int64_t size = strides[axis];
+    strides[axis] = size > 1 ? stride : 0;
+    stride *= size;
   }
-  return permuted(steps);
+  return permuted(strides);
 }
 
 Matrix Matrix::copy(const Kernels& kernels, float* target, int64_t pitch) const {
   constexpr int64_t kBytes = sizeof(float);
-  const auto plane = [&](int64_t step, int64_t width) {
+  const auto plane = [&](int64_t stride, int64_t width) {
     return Plane{reinterpret_cast<const std::byte*>(values),
-                 step * kBytes,
+                 stride * kBytes,
                  reinterpret_cast<std::byte*>(target),
                  pitch * kBytes,
                  rows,
                  width};
   };
-  if (column_step == 1) {
-    kernels.move.copy(plane(row_step, columns * kBytes));
-  } else if (column_step == 0) {
+  if (column_stride == 1) {
+    kernels.move.copy(plane(row_stride, columns * kBytes));
+  } else if (column_stride == 0) {
     for (int64_t row = 0; row < rows && columns > 0; ++row) {
-      std::fill_n(target + row * pitch, columns, values[row * row_step]);
+      std::fill_n(target + row * pitch, columns, values[row * row_stride]);
     }
   } else {
-    kernels.move.transpose(plane(column_step, columns), kBytes);
+    kernels.move.transpose(plane(column_stride, columns), kBytes);
   }
   return {target, rows, columns, pitch, 1};
 }
 
 Matrices::Matrices(const MatrixView& view, const Shape& stored, Shape batch) : batch_(std::move(batch)) {
-  const Shape steps = view.steps(stored);
-  row_step_ = rows_of(steps), column_step_ = steps.back();
-  require(row_step_ <= 1 || column_step_ <= 1, "the last axis of ", describe(stored), " is neither rows nor columns");
-  batch_steps_ = batch_of(steps);
-  batch_steps_.insert(batch_steps_.begin(), batch_.size() - batch_steps_.size(), 0);
+  const Shape strides = view.strides(stored);
+  row_stride_ = rows_of(strides), column_stride_ = strides.back();
+  require(row_stride_ <= 1 || column_stride_ <= 1, "the last axis of ", describe(stored), " is neither rows nor columns");
+  batch_strides_ = batch_of(strides);
+  batch_strides_.insert(batch_strides_.begin(), batch_.size() - batch_strides_.size(), 0);
 }
 
 Patch Matrices::patch(int64_t index, const Extent& part) const {
-  int64_t start = part.row * row_step_ + part.column * column_step_;
+  int64_t start = part.row * row_stride_ + part.column * column_stride_;
   for (size_t axis = batch_.size(); axis-- > 0; index /= batch_[axis])
-    start += index % batch_[axis] * batch_steps_[axis];
-  const int64_t rows = row_step_ ? part.rows : std::min<int64_t>(part.rows, 1);
-  const int64_t columns = column_step_ ? part.columns : std::min<int64_t>(part.columns, 1);
-  return column_step_ <= 1 ? Patch{start, rows, columns, row_step_} : Patch{start, columns, rows, column_step_};
+    start += index % batch_[axis] * batch_strides_[axis];
+  const int64_t rows = row_stride_ ? part.rows : std::min<int64_t>(part.rows, 1);
+  const int64_t columns = column_stride_ ? part.columns : std::min<int64_t>(part.columns, 1);
+  return column_stride_ <= 1 ? Patch{start, rows, columns, row_stride_} : Patch{start, columns, rows, column_stride_};
 }
 
 Matrix Matrices::load(const Source& source, const Run& run, int64_t index, const Extent& part, float* values) const {
   const Patch stored = patch(index, part);
   source.load(run, stored, values);
-  if (column_step_ > 1) return {values, part.rows, part.columns, row_step_, stored.width};
-  return {values, part.rows, part.columns, row_step_ ? stored.width : 0, column_step_};
+  if (column_stride_ > 1) return {values, part.rows, part.columns, row_stride_, stored.width};
+  return {values, part.rows, part.columns, row_stride_ ? stored.width : 0, column_stride_};
 }
 
-void Matrices::finish(const Kernels& kernels, const ResultSink& sink, const Run& run, int64_t index, const Extent& part,
+void Matrices::finish(const Kernels& kernels, const PatchEpilogue& epilogue, const Run& run, int64_t index, const Extent& part,
                       const Matrix& result, float* spare, std::byte* scratch) const {
-  Matrix stored = column_step_ > 1 ? result.transposed() : result;
-  if (stored.column_step != 1 || stored.row_step != stored.columns)
+  Matrix stored = column_stride_ > 1 ? result.transposed() : result;
+  if (stored.column_stride != 1 || stored.row_stride != stored.columns)
     stored = stored.copy(kernels, spare, stored.columns);
-  sink.finish(run, patch(index, part), stored.values, scratch);
+  epilogue.finish(run, patch(index, part), stored.values, scratch);
 }
 
 }  // namespace tidl

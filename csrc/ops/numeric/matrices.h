@@ -14,7 +14,7 @@ class MatrixView {
   Shape seen(const Shape& stored) const;
   Shape stored(const Shape& seen) const;
   // For each seen axis, the distance between its elements in the dense tensor, or 0 if it has only one.
-  Shape steps(const Shape& stored) const;
+  Shape strides(const Shape& stored) const;
 
  private:
   Shape split(const Shape& stored) const;
@@ -29,17 +29,17 @@ struct Extent {
   int64_t row, rows, column, columns;
 };
 
-// Floats in scratch. One of the steps is 0 or 1.
+// Floats in scratch. One of the strides is 0 or 1.
 struct Matrix {
   float* values;
-  int64_t rows, columns, row_step, column_step;
+  int64_t rows, columns, row_stride, column_stride;
 
-  Matrix transposed() const { return {values, columns, rows, column_step, row_step}; }
+  Matrix transposed() const { return {values, columns, rows, column_stride, row_stride}; }
   // A copy whose rows are contiguous and `pitch` apart.
   Matrix copy(const Kernels& kernels, float* target, int64_t pitch) const;
   // The matrix itself if its rows are contiguous, and else a copy.
   Matrix by_rows(const Kernels& kernels, float* spare, int64_t pitch) const {
-    return column_step == 1 ? *this : copy(kernels, spare, pitch);
+    return column_stride == 1 ? *this : copy(kernels, spare, pitch);
   }
 };
 
@@ -52,14 +52,14 @@ class Matrices {
   // Loads a part in the order in which it is stored.
   Matrix load(const Source& source, const Run& run, int64_t index, const Extent& part, float* values) const;
   // `spare` has room for the part.
-  void finish(const Kernels& kernels, const ResultSink& sink, const Run& run, int64_t index, const Extent& part,
+  void finish(const Kernels& kernels, const PatchEpilogue& epilogue, const Run& run, int64_t index, const Extent& part,
               const Matrix& result, float* spare, std::byte* scratch) const;
 
  private:
   Patch patch(int64_t index, const Extent& part) const;
 
-  Shape batch_, batch_steps_;
-  int64_t row_step_, column_step_;
+  Shape batch_, batch_strides_;
+  int64_t row_stride_, column_stride_;
 };
 
 // All axes but the last two.

@@ -22,11 +22,11 @@ class Normalize : public LineTransform {
     return inputs[0].shape;
   }
 
-  Job prepare_result(Operands inputs, const Shape& result, const ResultSink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape& result, const PatchEpilogue& epilogue) const override {
     const Lines lines(result, axes_, group_);
-    ScratchLayout layout = sink.scratch();
+    ScratchLayout layout = epilogue.scratch();
     const auto statistics = layout.add<float>(lines.tile_lines());
-    return job_for(inputs[0], lines, sink, layout, [=, this](const LineBlock& block, std::byte* scratch) {
+    return job_for(inputs[0], lines, epilogue, layout, [=, this](const LineBlock& block, std::byte* scratch) {
       float* statistic = statistics.at(scratch);
       if (centre_) {
         average(Fold::sum, block, statistic);

@@ -17,18 +17,18 @@ struct PoolAxis {
   int64_t outputs() const { return std::ssize(windows); }
 };
 
-// Depth, height and width; an input of lower rank lacks the first ones.
+// Slices, height and width; an input of lower rank lacks the first ones.
 struct Geometry {
   std::array<PoolAxis, 3> axes;
   int64_t batch, channels;
 
   int64_t output_rows() const { return batch * axes[0].outputs() * axes[1].outputs(); }
-  const Window& depth_window(int64_t row) const { return axes[0].windows[row / axes[1].outputs() % axes[0].outputs()]; }
+  const Window& slice_window(int64_t row) const { return axes[0].windows[row / axes[1].outputs() % axes[0].outputs()]; }
   const Window& height_window(int64_t row) const { return axes[1].windows[row % axes[1].outputs()]; }
   // The first pixel of the input row that those taps of an output row read.
-  int64_t source_pixel(int64_t row, int64_t depth_tap, int64_t height_tap) const {
+  int64_t source_pixel(int64_t row, int64_t slice_tap, int64_t height_tap) const {
     const int64_t image = row / (axes[0].outputs() * axes[1].outputs());
-    const int64_t plane = image * axes[0].size + depth_window(row).first + depth_tap * axes[0].dilation;
+    const int64_t plane = image * axes[0].size + slice_window(row).first + slice_tap * axes[0].dilation;
     return (plane * axes[1].size + height_window(row).first + height_tap * axes[1].dilation) * axes[2].size;
   }
   WindowRow slide(int64_t target_pitch) const {
@@ -138,22 +138,22 @@ class Pool : public FloatLayer {
     return {.run = run, .thread_scratch = layout.bytes(), .method = "codes"};
   }
 
-  Job prepare_result(Operands inputs, const Shape&, const ResultSink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape&, const PatchEpilogue& epilogue) const override {
     const auto shared = geometry(inputs[0].shape);
     const int64_t channels = shared->channels;
     const int64_t input_row = shared->axes[2].size * channels, output_row = shared->axes[2].outputs() * channels;
     const Source source(input_, 0, inputs[0]);
-    ScratchLayout layout = sink.scratch();
+    ScratchLayout layout = epilogue.scratch();
     const auto loaded = layout.add<float>(input_row), combined = layout.add<float>(input_row);
     const auto results = layout.add<float>(output_row);
     const auto pool_row = [=, this](const Run& run, int64_t row, std::byte* scratch) {
       const Geometry& g = *shared;
-      const Window depth = g.depth_window(row), height = g.height_window(row);
+      const Window slice = g.slice_window(row), height = g.height_window(row);
       // A sum starts from its first row. A maximum cannot, since a NaN in that row would stay.
-      bool started = op_ == kMax || depth.taps == 0 || height.taps == 0;
+      bool started = op_ == kMax || slice.taps == 0 || height.taps == 0;
       if (started)
         std::fill_n(combined.at(scratch), input_row, op_ == kMax ? -std::numeric_limits<float>::infinity() : 0.0f);
-      for (int64_t d = 0; d < depth.taps; ++d) {
+      for (int64_t d = 0; d < slice.taps; ++d) {
         for (int64_t h = 0; h < height.taps; ++h, started = true) {
           const Patch patch = Patch::run(g.source_pixel(row, d, h) * channels, input_row);
           source.load(run, patch, (started ? loaded : combined).at(scratch));
@@ -163,10 +163,10 @@ class Pool : public FloatLayer {
       if (op_ == kMax) {
         kernels_.row.window_max(combined.at(scratch), g.slide(channels), results.at(scratch));
       } else {
-        const float weight = static_cast<float>(int64_t{depth.weight} * height.weight);
+        const float weight = static_cast<float>(int64_t{slice.weight} * height.weight);
         kernels_.row.window_mean(combined.at(scratch), g.slide(channels), weight, results.at(scratch));
       }
-      sink.finish(run, Patch::run(row * output_row, output_row), results.at(scratch), scratch);
+      epilogue.finish(run, Patch::run(row * output_row, output_row), results.at(scratch), scratch);
     };
     const auto run = [=](const Run& run) {
       parallel_ranges(run, shared->output_rows(), 4 * input_row, [&](int64_t first, int64_t end, std::byte* scratch) {

@@ -37,8 +37,8 @@ class ArgExtreme : public Layer {
         source.load(run, lines.patch(tile), values.at(scratch));
         for (int64_t line = 0; line < tile.count; ++line) {
           const float* first = values.at(scratch) + lines.start(line, lines.length());
-          run.output<int64_t>(0)[tile.first + line] = last_ ? find<true>(first, lines.length(), lines.step(tile))
-                                                            : find<false>(first, lines.length(), lines.step(tile));
+          run.output<int64_t>(0)[tile.first + line] = last_ ? find<true>(first, lines.length(), lines.stride(tile))
+                                                            : find<false>(first, lines.length(), lines.stride(tile));
         }
       });
     };
@@ -47,11 +47,11 @@ class ArgExtreme : public Layer {
 
  private:
   template <bool kLast>
-  int64_t find(const float* values, int64_t length, int64_t step) const {
+  int64_t find(const float* values, int64_t length, int64_t stride) const {
     float best = sign_ * values[0];
     int64_t position = 0;
     for (int64_t i = 1; i < length; ++i) {
-      const float value = sign_ * values[i * step];
+      const float value = sign_ * values[i * stride];
       position = (kLast ? value >= best : value > best) ? i : position;
       best = value > best ? value : best;
     }
@@ -90,34 +90,34 @@ class TopK : public Layer {
 
   Job prepare(Operands inputs, Operands outputs) const override {
     const Shape& shape = outputs[0].shape;
-    return store_.prepare(shape, inputs, outputs[0], [&](std::shared_ptr<const Finisher> finisher, ScratchLayout) {
-      return prepare_ranking(inputs, {std::move(finisher), shape});
+    return store_.prepare(shape, inputs, outputs[0], [&](std::shared_ptr<const FunctionEpilogue> function, ScratchLayout) {
+      return prepare_ranking(inputs, {std::move(function), shape});
     });
   }
 
-  Job prepare_ranking(Operands inputs, const ResultSink& sink) const {
+  Job prepare_ranking(Operands inputs, const PatchEpilogue& epilogue) const {
     const Lines lines(inputs[0].shape, axes_);
     const Source source(input_, 0, inputs[0]);
     const int64_t k = k_of(inputs), length = lines.length();
-    ScratchLayout layout = sink.scratch();
+    ScratchLayout layout = epilogue.scratch();
     const auto values = layout.add<float>(lines.tile_floats()), best = layout.add<float>(lines.tile_lines() * k);
     const auto keys = layout.add<uint64_t>(length);
     const auto run = [=, this](const Run& run) {
       lines.for_each_tile(run, [&](const Tile& tile, std::byte* scratch) {
         source.load(run, lines.patch(tile), values.at(scratch));
-        const int64_t step = lines.step(tile);
+        const int64_t stride = lines.stride(tile);
         for (int64_t line = 0; line < tile.count; ++line) {
           const float* first = values.at(scratch) + lines.start(line, length);
           uint64_t* order = keys.at(scratch);
-          for (int64_t i = 0; i < length; ++i) order[i] = uint64_t{rank(first[i * step])} << 32 | i;
+          for (int64_t i = 0; i < length; ++i) order[i] = uint64_t{rank(first[i * stride])} << 32 | i;
           std::partial_sort(order, order + k, order + length);
           int64_t* indices = run.output<int64_t>(1) + lines.patch({tile.first + line, 1}, k).start;
           for (int64_t i = 0; i < k; ++i) {
             const int64_t index = indices[i * lines.inner()] = static_cast<uint32_t>(order[i]);
-            best.at(scratch)[lines.start(line, k) + i * step] = first[index * step];
+            best.at(scratch)[lines.start(line, k) + i * stride] = first[index * stride];
           }
         }
-        sink.finish(run, lines.patch(tile, k), best.at(scratch), scratch);
+        epilogue.finish(run, lines.patch(tile, k), best.at(scratch), scratch);
       });
     };
     return {.run = run, .thread_scratch = layout.bytes()};

@@ -74,7 +74,7 @@ class Recurrent : public Layer {
   }
 
   Job prepare(Operands inputs, Operands) const override {
-    const int64_t steps = inputs[0].shape[0], batch = inputs[0].shape[1];
+    const int64_t times = inputs[0].shape[0], batch = inputs[0].shape[1];
     ScratchLayout layout;
     const auto states = layout.add<float>(2 * kSequences * hidden_), gates = layout.add<float>(kSequences * width_);
     const auto spare = layout.add<float>(kSequences * hidden_);
@@ -86,8 +86,8 @@ class Recurrent : public Layer {
         for (size_t i = 1; i < run.inputs.size(); ++i) {
           std::copy_n(run.input<float>(i) + first * hidden_, size, state.hidden + (i - 1) * size);
         }
-        for (int64_t step = 0; step < steps; ++step) {
-          const int64_t row = (reverse_ ? steps - 1 - step : step) * batch + first;
+        for (int64_t time = 0; time < times; ++time) {
+          const int64_t row = (reverse_ ? times - 1 - time : time) * batch + first;
           std::copy_n(run.input<float>(0) + row * width_, rows * width_, state.gates);
           cell_ == kLstm ? advance_lstm(state) : cell_ == kRnn ? advance_rnn(state) : advance_gru(state);
           store_.store(state.hidden, {row, rows, 0, hidden_}, run.outputs[0], hidden_);

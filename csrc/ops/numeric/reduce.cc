@@ -18,34 +18,34 @@ class Reduce : public FloatLayer {
  private:
   Shape result_shape(Operands inputs) const override { return axes_.reduced(inputs[0].shape, keep_axes_); }
 
-  Job prepare_result(Operands inputs, const Shape&, const ResultSink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape&, const PatchEpilogue& epilogue) const override {
     const Lines lines(inputs[0].shape, axes_);
     if (fold_ == Fold::sum && axes_.end + 1 == inputs[0].shape.size()) {
-      if (input_.format().type == DType::u8) return sum_codes(kernels_.row.add_columns_u8, inputs[0], lines, sink);
-      if (input_.format().type == DType::i16) return sum_codes(kernels_.row.add_columns_i16, inputs[0], lines, sink);
+      if (input_.format().type == DType::u8) return sum_codes(kernels_.row.add_columns_u8, inputs[0], lines, epilogue);
+      if (input_.format().type == DType::i16) return sum_codes(kernels_.row.add_columns_i16, inputs[0], lines, epilogue);
     }
     if (fold_ == Fold::sum && lines.inner() > 1 && lines.tile_floats() > 2 * kPieceFloats) {
-      return sum_rows(inputs[0], sink);
+      return sum_rows(inputs[0], epilogue);
     }
     const Source source(input_, 0, inputs[0]);
-    ScratchLayout layout = sink.scratch();
+    ScratchLayout layout = epilogue.scratch();
     const auto values = layout.add<float>(lines.tile_floats()), results = layout.add<float>(lines.tile_lines());
     const auto run = [=, this](const Run& run) {
       lines.for_each_tile(run, [&](const Tile& tile, std::byte* scratch) {
         source.load(run, lines.patch(tile), values.at(scratch));
         kernels_.row.fold(fold_, lines.block(tile, values.at(scratch)), results.at(scratch));
-        finish(run, sink, lines, tile, results.at(scratch), scratch);
+        finish(run, epilogue, lines, tile, results.at(scratch), scratch);
       });
     };
     return {.run = run, .thread_scratch = layout.bytes(), .method = "float"};
   }
 
   // The same sums for long lines side by side, which are read row by row instead of being loaded whole.
-  Job sum_rows(const Operand& input, const ResultSink& sink) const {
+  Job sum_rows(const Operand& input, const PatchEpilogue& epilogue) const {
     const Lines lines(input.shape, axes_, kPieceFloats / kPartials / 2);
     const Source source(input_, 0, input);
     const int64_t width = lines.tile_lines(), rows = round_up(kPieceFloats / width, kPartials);
-    ScratchLayout layout = sink.scratch();
+    ScratchLayout layout = epilogue.scratch();
     const auto values = layout.add<float>(rows * width), partials = layout.add<float>(kPartials * width);
     const auto results = layout.add<float>(width);
     const auto sum_tile = [=, this](const Run& run, const Tile& tile, std::byte* scratch) {
@@ -55,7 +55,7 @@ class Reduce : public FloatLayer {
       for (int64_t span = 0; span < whole.rows; span += kFoldSpan) {
         std::fill_n(partials.at(scratch), group, 0.0f);
         for (int64_t row = span, end = std::min(span + kFoldSpan, whole.rows); row < end; row += rows) {
-          const Patch part{whole.start + row * whole.step, std::min(rows, end - row), whole.width, whole.step};
+          const Patch part{whole.start + row * whole.stride, std::min(rows, end - row), whole.width, whole.stride};
           source.load(run, part, values.at(scratch));
           for (int64_t i = 0, count = part.rows * part.width; i < count; i += group) {
             kernels_.row.accumulate(false, values.at(scratch) + i, std::min(group, count - i), partials.at(scratch));
@@ -64,7 +64,7 @@ class Reduce : public FloatLayer {
         kernels_.row.fold(Fold::sum, {partials.at(scratch), tile.count, kPartials, true}, values.at(scratch));
         kernels_.row.accumulate(false, values.at(scratch), tile.count, results.at(scratch));
       }
-      finish(run, sink, lines, tile, results.at(scratch), scratch);
+      finish(run, epilogue, lines, tile, results.at(scratch), scratch);
     };
     const auto run = [=](const Run& run) {
       lines.for_each_tile(run, [&](const Tile& tile, std::byte* scratch) { sum_tile(run, tile, scratch); });
@@ -75,7 +75,7 @@ class Reduce : public FloatLayer {
   // The sum over all pixels of each channel's codes, which is exact and so may be taken in any order.
   template <class Code>
   Job sum_codes(void (*add_columns)(const Code*, int64_t, int64_t, int64_t, int32_t*), const Operand& input,
-                const Lines& lines, const ResultSink& sink) const {
+                const Lines& lines, const PatchEpilogue& epilogue) const {
     constexpr int64_t kWidth = 1024, kRows = 32768, kVectorCodes = 32;
     const int64_t channels = input.channels(), pitch = input.pitch, pixels = lines.length();
     const int64_t width = std::min(channels, kWidth), across = divide_up(channels, width);
@@ -84,7 +84,7 @@ class Reduce : public FloatLayer {
     int64_t abreast = 1;
     while (input.dense() && channels * abreast * 2 <= kWidth && channels * abreast % (4 * kVectorCodes)) abreast *= 2;
 
-    ScratchLayout layout = sink.scratch();
+    ScratchLayout layout = epilogue.scratch();
     const auto partials = layout.add<int32_t>(width * abreast);
     const auto totals = layout.add<int64_t>(width);
     const auto results = layout.add<float>(width);
@@ -108,7 +108,7 @@ class Reduce : public FloatLayer {
         const int64_t sum = total[c] - pixels * format.zero_point(first + c);
         results.at(scratch)[c] = static_cast<float>(sum) * format.scale(first + c);
       }
-      finish(run, sink, lines, {image * channels + first, count}, results.at(scratch), scratch);
+      finish(run, epilogue, lines, {image * channels + first, count}, results.at(scratch), scratch);
     };
     const auto run = [=](const Run& run) {
       parallel_ranges(run, images * across, pixels * width / 8, [&](int64_t first, int64_t end, std::byte* scratch) {
@@ -118,12 +118,12 @@ class Reduce : public FloatLayer {
     return {.run = run, .thread_scratch = layout.bytes(), .method = "integer sums"};
   }
 
-  void finish(const Run& run, const ResultSink& sink, const Lines& lines, const Tile& tile, float* results,
+  void finish(const Run& run, const PatchEpilogue& epilogue, const Lines& lines, const Tile& tile, float* results,
               std::byte* scratch) const {
     if (mean_ && lines.length() > 0) {
       for (int64_t i = 0; i < tile.count; ++i) results[i] /= static_cast<float>(lines.length());
     }
-    sink.finish(run, Patch::run(tile.first, tile.count), results, scratch);
+    epilogue.finish(run, Patch::run(tile.first, tile.count), results, scratch);
   }
 
   AxisRange axes_;

@@ -22,7 +22,7 @@ struct ResizePlan {
 
   // The input lines that an output line blends. False if it lies outside a crop.
   bool sources(int64_t line, int64_t* lines, float* weights) const {
-    int64_t count = 1, step = 1;
+    int64_t count = 1, stride = 1;
     lines[0] = 0, weights[0] = 1;
     for (size_t axis = outer.size(); axis-- > 0;) {
       const AxisTaps& table = outer[axis];
@@ -30,11 +30,11 @@ struct ResizePlan {
       if (std::ranges::binary_search(table.outside, position)) return false;
       for (int64_t tap = table.taps; tap-- > 0;) {
         for (int64_t i = 0; i < count; ++i) {
-          lines[tap * count + i] = lines[i] + table.indices[position * table.taps + tap] * step;
+          lines[tap * count + i] = lines[i] + table.indices[position * table.taps + tap] * stride;
           weights[tap * count + i] = weights[i] * table.weights[position * table.taps + tap];
         }
       }
-      line /= table.outputs(), count *= table.taps, step *= outer_sizes[axis];
+      line /= table.outputs(), count *= table.taps, stride *= outer_sizes[axis];
     }
     return true;
   }
@@ -142,10 +142,10 @@ class Resize : public FloatLayer {
     return pick_codes(inputs, output);
   }
 
-  Job prepare_result(Operands inputs, const Shape&, const ResultSink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape&, const PatchEpilogue& epilogue) const override {
     const Source source(input_, 0, inputs[0]);
-    return resampling_.picks() ? pick_floats(make_plan(inputs), source, sink)
-                               : blend_lines(make_plan(inputs), source, std::make_shared<const ResultSink>(sink));
+    return resampling_.picks() ? pick_floats(make_plan(inputs), source, epilogue)
+                               : blend_lines(make_plan(inputs), source, std::make_shared<const PatchEpilogue>(epilogue));
   }
 
   // Another format is converted first, while the line is still short.
@@ -180,12 +180,12 @@ class Resize : public FloatLayer {
     return {.run = run, .thread_scratch = layout.bytes(), .method = "codes"};
   }
 
-  // Without a sink, it blends straight into a dense float output.
+  // Without an epilogue, it blends straight into a dense float output.
   Job blend_lines(const std::shared_ptr<const ResizePlan>& plan, const Source& source,
-                  std::shared_ptr<const ResultSink> sink) const {
+                  std::shared_ptr<const PatchEpilogue> epilogue) const {
     const int64_t taps = plan->taps, length = plan->output_line(), slot_size = round_up(length, 16) + 16;
     const int64_t piece = std::min(length, round_up(kPieceFloats / 2, plan->channels));
-    ScratchLayout layout = sink ? sink->scratch() : ScratchLayout();
+    ScratchLayout layout = epilogue ? epilogue->scratch() : ScratchLayout();
     const auto loaded = layout.add<float>(plan->input_line()), blended = layout.add<float>(piece);
     const auto slots = layout.add<float>(element_count(Shape{taps, slot_size})), weights = layout.add<float>(taps);
     const auto wanted = layout.add<int64_t>(taps), kept = layout.add<int64_t>(taps);
@@ -210,10 +210,10 @@ class Resize : public FloatLayer {
       for (int64_t t = 0; inside && t < taps; ++t)
         lines.at(scratch)[t] = resized_line(run, wanted.at(scratch)[t], scratch);
       for (int64_t start = 0; start < length; start += piece) {
-        float* target = sink ? blended.at(scratch) : run.output<float>(0) + line * length + start;
+        float* target = epilogue ? blended.at(scratch) : run.output<float>(0) + line * length + start;
         const std::span<float> values(target, std::min(piece, length - start));
         // Stores that miss the cache would hold up everything after them, so the next line's are announced.
-        if (!sink && line + 1 < plan->output_lines) {
+        if (!epilogue && line + 1 < plan->output_lines) {
           for (size_t i = 0; i < values.size(); i += kAlignment / sizeof(float))
             __builtin_prefetch(target + length + i, 1);
         }
@@ -223,7 +223,7 @@ class Resize : public FloatLayer {
         } else {
           std::ranges::fill(values, fill_);
         }
-        if (sink) sink->finish(run, Patch::run(line * length + start, values.size()), values.data(), scratch);
+        if (epilogue) epilogue->finish(run, Patch::run(line * length + start, values.size()), values.data(), scratch);
       }
     };
     const auto run = [=](const Run& run) {
@@ -235,10 +235,10 @@ class Resize : public FloatLayer {
     return {.run = run, .thread_scratch = layout.bytes(), .method = plan->channels > 1 ? "pixels" : "planes"};
   }
 
-  Job pick_floats(const std::shared_ptr<const ResizePlan>& plan, const Source& source, const ResultSink& sink) const {
+  Job pick_floats(const std::shared_ptr<const ResizePlan>& plan, const Source& source, const PatchEpilogue& epilogue) const {
     const int64_t pixels = plan->along.outputs(), bytes = plan->channels * sizeof(float);
     const int64_t piece = std::min(pixels, divide_up(kPieceFloats / 2, plan->channels));
-    ScratchLayout layout = sink.scratch();
+    ScratchLayout layout = epilogue.scratch();
     const auto loaded = layout.add<float>(plan->input_line()), picked = layout.add<float>(piece * plan->channels);
     const auto pick_lines = [=, this](const Run& run, int64_t first, int64_t end, std::byte* scratch) {
       for (int64_t line = first, held = -1; line < end; ++line) {
@@ -251,7 +251,7 @@ class Resize : public FloatLayer {
           kernels_.row.pick_pixels(reinterpret_cast<const uint8_t*>(loaded.at(scratch)), bytes, part, bytes,
                                    reinterpret_cast<uint8_t*>(picked.at(scratch)), bytes);
           const Patch patch = Patch::run((line * pixels + pixel) * plan->channels, part.count * plan->channels);
-          sink.finish(run, patch, picked.at(scratch), scratch);
+          epilogue.finish(run, patch, picked.at(scratch), scratch);
         }
       }
     };

@@ -118,8 +118,8 @@ class GridSample : public FloatLayer {
     return {x, size, interpolation_, border_};
   }
 
-  Job prepare_result(Operands inputs, const Shape& result, const ResultSink& sink) const override {
-    ScratchLayout layout = sink.scratch();
+  Job prepare_result(Operands inputs, const Shape& result, const PatchEpilogue& epilogue) const override {
+    ScratchLayout layout = epilogue.scratch();
     const Image image(input_, kernels_.row, inputs[0], layout);
     const Source grid(grid_, 1, inputs[1]);
     const int64_t channels = image.channels, pixels = inputs[1].rows(), image_pixels = result[1] * result[2];
@@ -134,7 +134,7 @@ class GridSample : public FloatLayer {
           image.sample(run, (first + i) / image_pixels, taps(position[1], image.height), taps(position[0], image.width),
                        1, 0, channels, results.at(scratch) + i * channels, scratch);
         }
-        sink.finish(run, Patch::run(first * channels, count * channels), results.at(scratch), scratch);
+        epilogue.finish(run, Patch::run(first * channels, count * channels), results.at(scratch), scratch);
       });
     };
     return {.run = run, .thread_scratch = layout.bytes()};
@@ -179,16 +179,16 @@ class DeformedWindows : public FloatLayer {
     return shape;
   }
 
-  Job prepare_result(Operands inputs, const Shape& result, const ResultSink& sink) const override {
-    ScratchLayout layout = sink.scratch();
+  Job prepare_result(Operands inputs, const Shape& result, const PatchEpilogue& epilogue) const override {
+    ScratchLayout layout = epilogue.scratch();
     const Image image(input_, kernels_.row, inputs[0], layout);
-    const int64_t points = offset_groups_ * taps_, depth = result[3], height = result[1], width = result[2];
+    const int64_t points = offset_groups_ * taps_, outputs = result[3], height = result[1], width = result[2];
     const int64_t group = image.channels / groups_, offset_group = image.channels / offset_groups_;
     const int64_t part = std::gcd(group, offset_group), pixels = inputs[1].rows();
     const Source offset_source(codecs_[0], 1, inputs[1]);
     const auto gain_source = codecs_.size() > 1 ? std::optional(Source(codecs_[1], 2, inputs[2])) : std::nullopt;
     const auto offsets = layout.add<float>(2 * points), gains = layout.add<float>(points);
-    const auto results = layout.add<float>(depth);
+    const auto results = layout.add<float>(outputs);
 
     const auto sample_window = [=, this](const Run& run, int64_t pixel, std::byte* scratch) {
       offset_source.load(run, Patch::run(pixel * 2 * points, 2 * points), offsets.at(scratch));
@@ -207,10 +207,10 @@ class DeformedWindows : public FloatLayer {
                        target, scratch);
         }
       }
-      sink.finish(run, Patch::run(pixel * depth, depth), results.at(scratch), scratch);
+      epilogue.finish(run, Patch::run(pixel * outputs, outputs), results.at(scratch), scratch);
     };
     const auto run = [=](const Run& run) {
-      parallel_ranges(run, pixels, 8 * depth, [&](int64_t first, int64_t end, std::byte* scratch) {
+      parallel_ranges(run, pixels, 8 * outputs, [&](int64_t first, int64_t end, std::byte* scratch) {
         for (int64_t pixel = first; pixel < end; ++pixel) sample_window(run, pixel, scratch);
       });
     };

@@ -12,14 +12,14 @@ class Softmax : public LineTransform {
   explicit Softmax(const LayerSource& source) : LineTransform(source) {}
 
  private:
-  Job prepare_result(Operands inputs, const Shape& result, const ResultSink& sink) const override {
+  Job prepare_result(Operands inputs, const Shape& result, const PatchEpilogue& epilogue) const override {
     const Lines lines(result, axes_);
-    ScratchLayout layout = sink.scratch();
+    ScratchLayout layout = epilogue.scratch();
     const auto statistics = layout.add<float>(lines.tile_lines());
     // Short lines fill the vectors only if they lie side by side.
     const bool transposes = lines.inner() == 1 && lines.length() < kShortLine;
     const auto columns = layout.add<float>(transposes * lines.tile_floats());
-    return job_for(inputs[0], lines, sink, layout, [=, this](const LineBlock& block, std::byte* scratch) {
+    return job_for(inputs[0], lines, epilogue, layout, [=, this](const LineBlock& block, std::byte* scratch) {
       if (!transposes) return apply(block, statistics.at(scratch));
       const Matrix rows{block.values, block.count, block.length, block.length, 1};
       const Matrix turned = rows.transposed().copy(kernels_, columns.at(scratch), block.count);

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .... import _engine
 from ...graph.ir import Layer, Quantization
 
 DEPTHS = (1, 2, 4)  # the format allows 8, which is hardly faster on AVX2
 SET_LIMIT = 128
 SUM_LIMIT = 65535  # of a filter's magnitudes, so that 16-bit inputs cannot overflow 32 bits
 FEWEST_DENSE_CHANNELS = 4  # a quad, which the 8-bit kernels take at once
-WINOGRAD_FEWEST_CHANNELS = 16
 SHRINKS = 0.97 ** np.arange(20, dtype=np.float32)
 LARGEST_LOADS = 32  # of a filter, which are all that a shrink can clip
 
@@ -58,10 +58,10 @@ def multiplies_wide(layer: Layer) -> bool:
 
 
 def suits_winograd(layer: Layer) -> bool:
-    attributes = layer.attributes
-    filters, height, width, channels = attributes["weights"].shape
-    plain = attributes["groups"] == 1 and all(size == 1 for size in (*attributes["strides"], *attributes["dilations"]))
-    return plain and (height, width) == (3, 3) and min(filters, channels) >= WINOGRAD_FEWEST_CHANNELS
+    """On a large image, where the 8-bit product needs a depth."""
+    groups, strides, dilations = (layer.attributes[name] for name in ("groups", "strides", "dilations"))
+    method, _ = _engine.conv_cost("avx2", layer.attributes["weights"].shape, groups, strides, dilations, (1, 256, 256))
+    return method.startswith("winograd")
 
 
 def set_numbers(shape: tuple[int, ...], depth: int) -> np.ndarray:

@@ -1,57 +1,35 @@
-"""A static model of run time, in cycles of an AVX2 core, so that artifacts never depend on timings."""
+"""A static model of run time, in cycles of one core, so that artifacts never depend on timings.
 
-import numpy as np
+The methods and their rates are the engine's, from the descriptor of one kernel family.
+"""
 
+import math
+
+from .... import _engine
 from ...calibrate.statistics import Statistics
 from ...graph.ir import Layer, Step
 from ...graph.queries import reals, variables
-from ..formats.schemes import BYTES, Scheme, is_depthwise, multiplies_wide, suits_winograd
+from ..formats.schemes import Scheme
 
-# Multiply-accumulates in a cycle.
-DENSE_RATES = {0: 22, 1: 28, 2: 35, 4: 39}  # by depth
-WIDE_RATE = 22
-CARRYING_RATE = 18  # for sums that may pass 32 bits
-DEPTHWISE_RATE = 10
-FLOAT_RATE = 10
-FLOAT_DEPTHWISE_RATE = 3
-WINOGRAD_RATE = 24  # of its own, fewer, products
+FAMILY = "avx2"  # whatever CPU compiles
 
-WINOGRAD_TRANSFORM = 10  # cycles for one channel of one tile
-WEIGHT_BYTES_PER_CYCLE = 10
-ELEMENT_CYCLES = 0.3  # to finish and store a result, or for a light layer to pass over a value
-CURVE_CYCLES = 0.6  # more, for a function that cannot be done in the registers of a convolution
-WIDE_STORE_CYCLES = 0.35  # more than for 8 bits
-WIDE_LOAD_CYCLES = 0.05
+_DESCRIPTOR = _engine.known_families()[FAMILY]
+WIDE_STORE_CYCLES = _DESCRIPTOR["wide_store_cycles"]
+WIDE_LOAD_CYCLES = _DESCRIPTOR["wide_load_cycles"]
 FLOAT_TRAFFIC = 3  # times those two
 
 
 def conv_cycles(layer: Layer, scheme: Scheme, wide_input: bool, statistics: Statistics) -> float:
-    weights, results = layer.attributes["weights"], statistics[layer.outputs[0]].size
-    products, finishing = results * weights[0].size, results * (ELEMENT_CYCLES + _function_cycles(layer))
-    if is_depthwise(layer):
-        return finishing + products / DEPTHWISE_RATE
-    if wide_input and scheme.bits > 8 and not scheme.summable:
-        rate = CARRYING_RATE
-    elif wide_input or scheme.bits > 8 or multiplies_wide(layer):
-        rate = WIDE_RATE
-    elif scheme == BYTES and suits_winograd(layer):
-        return finishing + _winograd_cycles(weights.shape, statistics[layer.outputs[0]].shape)
-    else:
-        rate = DENSE_RATES[scheme.depth]
-    return finishing + products / rate + weights.size * scheme.dtype.itemsize / WEIGHT_BYTES_PER_CYCLE
-
-
-def _light_cycles(layer: Layer, statistics: Statistics) -> float:
-    return ELEMENT_CYCLES * max((statistics[t].size for t in reals(variables(layer) + layer.outputs)), default=0)
+    finishing = statistics[layer.outputs[0]].size * (_DESCRIPTOR["element_cycles"] + _function_cycles(layer))
+    return finishing + _sum_cycles(layer, scheme, 16 if wide_input else 8, statistics)
 
 
 def other_cycles(layer: Layer, statistics: Statistics) -> float:
     """For any layer that computes in float."""
-    results = statistics[layer.outputs[0]].size if layer.kind == "conv" else 0
-    products = results and results * layer.attributes["weights"][0].size
-    streaming = results and layer.attributes["weights"].nbytes / WEIGHT_BYTES_PER_CYCLE
-    rate = FLOAT_DEPTHWISE_RATE if results and is_depthwise(layer) else FLOAT_RATE
-    return products / rate + streaming + _light_cycles(layer, statistics) + results * _function_cycles(layer)
+    if layer.kind != "conv":
+        return _light_cycles(layer, statistics)
+    curve = statistics[layer.outputs[0]].size * _function_cycles(layer)
+    return _sum_cycles(layer, Scheme(32), 32, statistics) + _light_cycles(layer, statistics) + curve
 
 
 def probing_cycles(layer: Layer, statistics: Statistics) -> float:
@@ -59,14 +37,28 @@ def probing_cycles(layer: Layer, statistics: Statistics) -> float:
     return other_cycles(layer, statistics) + 9 * _light_cycles(layer, statistics) + 1e5
 
 
+def _sum_cycles(layer: Layer, scheme: Scheme, input_bits: int, statistics: Statistics) -> float:
+    attributes, pixels = layer.attributes, statistics[layer.outputs[0]].shape[:-1]
+    return _engine.conv_cost(
+        FAMILY,
+        attributes["weights"].shape,
+        attributes["groups"],
+        attributes["strides"],
+        attributes["dilations"],
+        pixels if len(pixels) == 3 else (1, 1, math.prod(pixels)),
+        input_bits=input_bits,
+        weight_bits=scheme.bits,
+        depth=scheme.depth,
+        wide=input_bits > 8 and scheme.bits > 8 and not scheme.summable,
+        winograd_tile=4 if scheme.bits == 8 else 0,
+    )[1]
+
+
+def _light_cycles(layer: Layer, statistics: Statistics) -> float:
+    largest = max((statistics[t].size for t in reals(variables(layer) + layer.outputs)), default=0)
+    return _DESCRIPTOR["element_cycles"] * largest
+
+
 def _function_cycles(layer: Layer) -> float:
     steps = {item.op for item in layer.function.walk() if isinstance(item, Step)} if layer.function else set()
-    return 0.0 if steps <= {"result", "add", "clamp"} else CURVE_CYCLES
-
-
-def _winograd_cycles(weights: tuple[int, ...], image: tuple[int, ...]) -> float:
-    filters, channels = weights[0], weights[3]
-    tiles = image[0] * np.prod(np.ceil(np.array(image[1:3]) / 4))
-    transformed = 36 * filters * channels
-    per_tile = transformed / WINOGRAD_RATE + WINOGRAD_TRANSFORM * (filters + channels)
-    return float(tiles * per_tile + 2 * transformed / WEIGHT_BYTES_PER_CYCLE)
+    return 0.0 if steps <= {"result", "add", "clamp"} else _DESCRIPTOR["curve_cycles"]

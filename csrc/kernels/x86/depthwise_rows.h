@@ -1,40 +1,40 @@
-#include "kernels/avx2/pairs.h"
-#include "kernels/avx2/sink.h"
-#include "kernels/portable/conv.h"
+// The depthwise kernel for paired rows. The family's tile_ops.h gives `interleave` and `add_pairs`.
+#pragma once
 
-namespace tidl::avx2 {
-namespace {
+#include "kernels/tiled/epilogue.h"
+
+namespace tidl::TIDL_FAMILY {
 
 constexpr int kPixels = 4;
 constexpr int kPanelShorts = 2 * kPanel;
 
 template <class Input>
-void pair_panels(PairRun run) {
-  for (; run.pairs > 0; --run.pairs, run.first += run.first_step, run.second += run.second_step) {
+void pair_panels(const PairRun& given) {
+  PairRun run = given;
+  for (; run.pairs > 0; --run.pairs, run.first += run.first_stride, run.second += run.second_stride) {
     for (int64_t at = 0; at < run.panels * kPanel; at += kPanel, run.target += kPanelShorts) {
-      __m256i pairs[2];
+      I32 pairs[kPanelVectors];
       interleave(reinterpret_cast<const Input*>(run.first) + at, reinterpret_cast<const Input*>(run.second) + at,
                  pairs);
-      store_bits(run.target, pairs[0]);
-      store_bits(run.target + 16, pairs[1]);
+      TIDL_EACH(v, kPanelVectors) store(reinterpret_cast<int32_t*>(run.target) + v * kLanes, pairs[v]);
     }
   }
 }
 
-inline const __m256i_u* in_memory(const int16_t* pairs) { return reinterpret_cast<const __m256i_u*>(pairs); }
+inline const int32_t* vector_at(const int16_t* pairs, int v) { return reinterpret_cast<const int32_t*>(pairs) + v * kLanes; }
 
 // Each kind adds one input row to four pixels, and moves `weights` past that row's.
 struct AnyStride {
   template <int kVectors>
   [[gnu::always_inline]] static void add_row(const DepthwiseRow& row, const int16_t* input, int64_t x, int64_t pitch,
                                              const int16_t*& weights, Tile<kPixels, kVectors>& tile) {
-    const int64_t step = row.step * pitch;
-    input += x * step;
-    for (int64_t j = 0; j < row.pairs; ++j, input += row.pair_step * pitch, weights += kPanelShorts) {
-      TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
-        const __m256i taps = load_bits(weights + 16 * v);
-        TIDL_UNROLL for (int p = 0; p < kPixels; ++p)
-            add_pairs(tile.sums[p][v], taps, in_memory(input + p * step + 16 * v));
+    const int64_t stride = row.pixel_stride * pitch;
+    input += x * stride;
+    for (int64_t j = 0; j < row.pairs; ++j, input += row.pair_stride * pitch, weights += kPanelShorts) {
+      TIDL_EACH(v, kVectors) {
+        const I32 taps = load(vector_at(weights, v));
+        TIDL_EACH(p, kPixels)
+            add_pairs(tile.sums[p][v], taps, vector_at(input + p * stride, v));
       }
     }
   }
@@ -47,12 +47,12 @@ struct StrideTwo {
   [[gnu::always_inline]] static void add_row(const DepthwiseRow&, const int16_t* input, int64_t x, int64_t pitch,
                                              const int16_t*& weights, Tile<kPixels, kVectors>& tile) {
     input += x * pitch;
-    TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
-      __m256i taps[kPairs];
-      TIDL_UNROLL for (int j = 0; j < kPairs; ++j) taps[j] = load_bits(weights + j * kPanelShorts + 16 * v);
-      TIDL_UNROLL for (int i = 0; i < kPixels + kPairs - 1; ++i) {
-        __m256i pair = load_bits(input + i * pitch + 16 * v);
-        TIDL_UNROLL for (int j = 0; j < kPairs; ++j) {
+    TIDL_EACH(v, kVectors) {
+      I32 taps[kPairs];
+      TIDL_EACH(j, kPairs) taps[j] = load(vector_at(weights + j * kPanelShorts, v));
+      TIDL_EACH(i, kPixels + kPairs - 1) {
+        I32 pair = load(vector_at(input + i * pitch, v));
+        TIDL_EACH(j, kPairs) {
           if (i - j >= 0 && i - j < kPixels) add_pairs(tile.sums[i - j][v], taps[j], pair);
         }
       }
@@ -68,13 +68,13 @@ struct TwoPhases {
                                              const int16_t*& weights, Tile<kPixels, kVectors>& tile) {
     const int64_t pairs = kPairs ? kPairs : row.pairs;
     input += x / 2 * pitch;
-    TIDL_UNROLL for (int v = 0; v < kVectors; ++v) {
-      __m256i left = load_bits(input + 16 * v);
+    TIDL_EACH(v, kVectors) {
+      I32 left = load(vector_at(input, v));
 #pragma GCC unroll 3
       for (int64_t j = 0; j < pairs; ++j) {
-        __m256i right = load_bits(input + (j + 1) * pitch + 16 * v);
-        TIDL_UNROLL for (int phase = 0; phase < 2; ++phase) {
-          const __m256i_u* taps = in_memory(weights + (2 * j + phase) * kPanelShorts + 16 * v);
+        I32 right = load(vector_at(input + (j + 1) * pitch, v));
+        TIDL_EACH(phase, 2) {
+          const int32_t* taps = vector_at(weights + (2 * j + phase) * kPanelShorts, v);
           add_pairs(tile.sums[phase][v], left, taps);
           add_pairs(tile.sums[2 + phase][v], right, taps);
         }
@@ -86,9 +86,11 @@ struct TwoPhases {
 };
 
 template <class Kind, int kVectors>
-[[gnu::always_inline]] inline void run_panel(const DepthwiseRow& row, const Sink& sink, int64_t column, int count) {
-  PanelConstants<kVectors> constants(sink, column);
-  PanelSink output(constants, sink, 0, column, count, row.columns);
+[[gnu::noinline]] void run_panel(const DepthwiseRow& given, const Epilogue& epilogue, int64_t column, int count) {
+  const DepthwiseRow row = given;
+  const bool wide = epilogue.offset_highs;
+  StripConstants<kVectors> constants(epilogue, column);
+  StripEpilogue output(constants, epilogue, 0, column, count, row.columns);
   const int64_t pitch = (row.columns + kPanel - 1) / kPanel * kPanelShorts;
   const int64_t row_count = row.row_count;
   const int16_t* panel = row.weights + 2 * column * row_count * row.pairs * (row.two_phases ? 2 : 1);
@@ -98,7 +100,7 @@ template <class Kind, int kVectors>
     asm("" : "+r"(weights));  // Or the compiler copies all the weights to the stack first.
     for (int64_t r = 0; r < row_count; ++r) Kind::add_row(row, row.input_rows[r] + 2 * column, x, pitch, weights, tile);
     const int pixels = row.pixels - x < kPixels ? static_cast<int>(row.pixels - x) : kPixels;
-    if (sink.offset_highs) {
+    if (wide) {
       output.take_wide(tile, pixels, [](int, int) { return splat(0); });
     } else {
       output.take(tile, pixels);
@@ -107,25 +109,15 @@ template <class Kind, int kVectors>
 }
 
 template <class Kind>
-[[gnu::noinline]] void run_row(const DepthwiseRow row, const Sink sink) {
-  for_each_panel(row.columns, [&](int64_t column, int count) {
-    if (count > kLanes) {
-      run_panel<Kind, 2>(row, sink, column, count);
-    } else {
-      run_panel<Kind, 1>(row, sink, column, count);
-    }
-  });
+void run_row(const DepthwiseRow& row, const Epilogue& epilogue) {
+  for_each_strip<kPanelVectors>(
+      row.columns, [&]<int kVectors>(int64_t column, int count) { run_panel<Kind, kVectors>(row, epilogue, column, count); });
 }
 
-}  // namespace
-
-void pair_u8(const PairRun& run) { pair_panels<uint8_t>(run); }
-void pair_i16(const PairRun& run) { pair_panels<int16_t>(run); }
-
-void depthwise(const DepthwiseRow& row, const Sink& sink) {
-  if (row.two_phases) return row.pairs == 3 ? run_row<TwoPhases<3>>(row, sink) : run_row<TwoPhases<0>>(row, sink);
-  if (row.step == 1 && row.pair_step == 1 && row.pairs == 3) return run_row<StrideTwo<3>>(row, sink);
-  run_row<AnyStride>(row, sink);
+inline void depthwise_row(const DepthwiseRow& row, const Epilogue& epilogue) {
+  if (row.two_phases) return row.pairs == 3 ? run_row<TwoPhases<3>>(row, epilogue) : run_row<TwoPhases<0>>(row, epilogue);
+  if (row.pixel_stride == 1 && row.pair_stride == 1 && row.pairs == 3) return run_row<StrideTwo<3>>(row, epilogue);
+  run_row<AnyStride>(row, epilogue);
 }
 
-}  // namespace tidl::avx2
+}  // namespace tidl::TIDL_FAMILY

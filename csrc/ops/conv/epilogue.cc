@@ -1,4 +1,4 @@
-#include "ops/conv/outlet.h"
+#include "ops/conv/epilogue.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,10 +6,10 @@
 namespace tidl::conv {
 namespace {
 
-AlignedVector<float> channel_values(const Attributes& attributes, const std::string& name, int64_t channels) {
+AlignedVector<float> channel_values(const Attributes& attributes, const std::string& name, int64_t channels, int panel) {
   const auto stored = attributes.array(name).as<float>();
   require(std::ssize(stored) == channels, "the attribute '", name, "' must hold one number for each output channel");
-  AlignedVector<float> values(channels + kPanel);
+  AlignedVector<float> values(channels + panel);
   std::ranges::copy(stored, values.begin());
   return values;
 }
@@ -25,25 +25,27 @@ float code_of(float value, float multiplier, float zero_point) {
 
 }  // namespace
 
+Offsets::Offsets(const Filter& filter, const std::optional<WeightSums>& sums, int centre, int panel)
+    : lows(filter.outputs + panel), highs(sums && sums->wide ? lows.size() : 0) {
+  for (int64_t c = 0; sums && c < filter.outputs; ++c) {
+    const int64_t offset = centre * sums->at_one[c] - sums->at_zero[c];
+    lows[c] = sums->wide ? static_cast<int16_t>(offset) : static_cast<int32_t>(offset);
+    if (sums->wide) highs[c] = static_cast<int32_t>((offset - lows[c]) >> 16);
+  }
+}
+
 ChannelTable::ChannelTable(const LayerSource& source, const Filter& filter, const std::optional<WeightSums>& sums,
                            const std::optional<LinearForm>& form)
-    : offsets(filter.outputs + kPanel),
-      scales(offsets.size()),
-      biases(channel_values(source.attributes, "bias", filter.outputs)) {
+    : panel(source.kernels.family.packing.panel) {
+  biases = channel_values(source.attributes, "bias", filter.outputs, panel);
+  scales = sums ? channel_values(source.attributes, "scales", filter.outputs, panel) : AlignedVector<float>(biases.size());
   if (!sums) return;
-  scales = channel_values(source.attributes, "scales", filter.outputs);
-  if (sums->wide) offset_highs.resize(offsets.size());
-  for (int64_t c = 0; c < filter.outputs; ++c) {
-    const int64_t offset = -sums->at_zero[c];
-    offsets[c] = sums->wide ? static_cast<int16_t>(offset) : static_cast<int32_t>(offset);
-    if (sums->wide) offset_highs[c] = static_cast<int32_t>((offset - offsets[c]) >> 16);
-  }
 
   const Format& output = source.outputs[0]->format;
   const Format* residual = form && form->residual ? &source.inputs[*form->residual]->format : nullptr;
   if (!form || !holds_bytes(output, filter.outputs) || (residual && !holds_bytes(*residual, filter.outputs))) return;
-  for (auto* values : {&code_scales, &code_biases, &residual_scales, &highs}) values->resize(offsets.size());
-  lows.resize(offsets.size());
+  for (auto* values : {&code_scales, &code_biases, &residual_scales, &highs}) values->resize(biases.size());
+  lows.resize(filter.outputs + kSlack);
   for (int64_t c = 0; c < filter.outputs; ++c) {
     const float multiplier = 1 / output.scale(c), zero_point = static_cast<float>(output.zero_point(c));
     code_scales[c] = scales[c] * multiplier;

@@ -4,6 +4,6 @@
 
 namespace tidl::avx2 {
 
-void depthwise_band(const DepthwiseBand& band, const Sink& upper, const Sink& lower);
+void product_u8(const Product& product, const Epilogue& epilogue);
 
 }  // namespace tidl::avx2
