@@ -22,7 +22,8 @@
   extern const RowKernels kRow;     \
   void refine(ConvKernels& table);  \
   }
-#define TIDL_WHOLE(family) Kernels{family::kFamily, family::kConv, family::kMath, family::kMove, family::kRow}
+#define TIDL_WHOLE(family) \
+  Kernels { family::kFamily, family::kConv, family::kMath, family::kMove, family::kRow }
 
 namespace tidl {
 

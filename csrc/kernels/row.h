@@ -99,7 +99,8 @@ struct RowKernels {
                       int64_t target_pitch);
 
   void (*multiply)(const MatrixProduct& product);
-  // Turns rows of kQueryBlock scores into weights relative to the new maxima, in the first `lanes` of each row, a multiple of the vector's.
+  // Turns rows of kQueryBlock scores into weights relative to the new maxima, in the first `lanes` of each row, a
+  // multiple of the vector's.
   void (*weigh_scores)(float* scores, int64_t keys, int64_t lanes, RunningSoftmax& softmax);
 };
 

@@ -10,9 +10,20 @@ inline constexpr Family kFamily{
     .lanes = 8,
     .tile = {.rows = 12, .columns = 32},
     .packing = {.panel = 16, .depth = DepthUse::needed, .depthwise_band = true},
-    .rates = {.bytes = {28, 35, 39}, .unbounded_bytes = 22, .shorts = 22, .carrying = 18, .winograd = 24, .depthwise = 10,
-              .floats = 10, .float_depthwise = 3, .weight_bytes = 10, .winograd_transform = 10, .element = 0.3, .curve = 0.6,
-              .wide_store = 0.35, .wide_load = 0.05},
+    .rates = {.bytes = {28, 35, 39},
+              .unbounded_bytes = 22,
+              .shorts = 22,
+              .carrying = 18,
+              .winograd = 24,
+              .depthwise = 10,
+              .floats = 10,
+              .float_depthwise = 3,
+              .weight_bytes = 10,
+              .winograd_transform = 10,
+              .element = 0.3,
+              .curve = 0.6,
+              .wide_store = 0.35,
+              .wide_load = 0.05},
 };
 
 }  // namespace tidl::avx2

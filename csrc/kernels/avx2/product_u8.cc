@@ -19,7 +19,9 @@ namespace {
 }
 [[gnu::always_inline]] inline void add_products(I32& shorts, I32 input, const int32_t* weights) {
   I32 products;
-  asm volatile("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+x"(shorts), "=x"(products) : "x"(input), "m"(in_memory(weights)));
+  asm volatile("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
+               : "+x"(shorts), "=x"(products)
+               : "x"(input), "m"(in_memory(weights)));
 }
 [[gnu::always_inline]] inline void add_widened(I32& sums, I32 shorts) {
   asm volatile("vpmaddwd %2, %1, %1; vpaddd %1, %0, %0" : "+x"(sums), "+x"(shorts) : "x"(_mm256_set1_epi16(1)));

@@ -10,9 +10,20 @@ inline constexpr Family kFamily{
     .lanes = 16,
     .tile = {.rows = 12, .columns = 64},
     .packing = {.panel = 16, .depthwise_band = true},
-    .rates = {.bytes = {56, 56, 56}, .unbounded_bytes = 56, .shorts = 28, .carrying = 23, .winograd = 0, .depthwise = 10,
-              .floats = 10, .float_depthwise = 3, .weight_bytes = 10, .winograd_transform = 10, .element = 0.3, .curve = 0.6,
-              .wide_store = 0.35, .wide_load = 0.05},
+    .rates = {.bytes = {56, 56, 56},
+              .unbounded_bytes = 56,
+              .shorts = 28,
+              .carrying = 23,
+              .winograd = 0,
+              .depthwise = 10,
+              .floats = 10,
+              .float_depthwise = 3,
+              .weight_bytes = 10,
+              .winograd_transform = 10,
+              .element = 0.3,
+              .curve = 0.6,
+              .wide_store = 0.35,
+              .wide_load = 0.05},
 };
 
 }  // namespace tidl::avx512vnni

@@ -10,9 +10,20 @@ inline constexpr Family kFamily{
     .lanes = 4,
     .tile = {.rows = 12, .columns = 32},
     .packing = {.panel = 16, .depth = DepthUse::helps, .centre = 128},
-    .rates = {.bytes = {6.5, 7, 7}, .unbounded_bytes = 6.5, .shorts = 3.6, .carrying = 3.4, .winograd = 3.6, .depthwise = 3,
-              .floats = 3, .float_depthwise = 1.5, .weight_bytes = 3, .winograd_transform = 50, .element = 1.5, .curve = 4,
-              .wide_store = 1, .wide_load = 0.2},
+    .rates = {.bytes = {6.5, 7, 7},
+              .unbounded_bytes = 6.5,
+              .shorts = 3.6,
+              .carrying = 3.4,
+              .winograd = 3.6,
+              .depthwise = 3,
+              .floats = 3,
+              .float_depthwise = 1.5,
+              .weight_bytes = 3,
+              .winograd_transform = 50,
+              .element = 1.5,
+              .curve = 4,
+              .wide_store = 1,
+              .wide_load = 0.2},
 };
 
 }  // namespace tidl::neon

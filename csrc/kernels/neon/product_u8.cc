@@ -61,7 +61,7 @@ struct ShortSums {
   template <int kWords, class Cursor, class Tile>
   [[gnu::always_inline]] static void add_words(Cursor& cursor, Tile& tile) {
     constexpr uint8x16_t kPicks[] = {{0, 2, 0, 2, 0, 2, 0, 2, 1, 3, 1, 3, 1, 3, 1, 3},
-                                      {4, 6, 4, 6, 4, 6, 4, 6, 5, 7, 5, 7, 5, 7, 5, 7}};
+                                     {4, 6, 4, 6, 4, 6, 4, 6, 5, 7, 5, 7, 5, 7, 5, 7}};
     int8x16_t inputs[kWords][Tile::kRows];
     TIDL_EACH(r, Tile::kRows) {
       const int8x8_t codes = vld1_s8(reinterpret_cast<const int8_t*>(cursor.row(r)));

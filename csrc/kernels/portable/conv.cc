@@ -6,7 +6,8 @@ namespace tidl::TIDL_FAMILY {
 namespace {
 
 template <bool kDepthwise, int kRows, int kVectors>
-[[gnu::noinline]] void float_tile(const Product& product, int64_t row, int64_t column, const float* biases, float* values) {
+[[gnu::noinline]] void float_tile(const Product& product, int64_t row, int64_t column, const float* biases,
+                                  float* values) {
   const float* weights = reinterpret_cast<const float*>(product.weights) + column * product.words;
   F32 sums[kRows][kVectors];
   for (int r = 0; r < kRows; ++r) {

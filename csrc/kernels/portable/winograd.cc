@@ -1,6 +1,6 @@
 // The input and output transforms of exact integer Winograd. ops/conv/winograd.cc has the third, and the reasoning.
-#include "kernels/portable/conv.h"
 #include "descriptor.h"
+#include "kernels/portable/conv.h"
 #include "vec.h"
 
 namespace tidl::TIDL_FAMILY {

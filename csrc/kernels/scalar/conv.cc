@@ -63,8 +63,9 @@ template <int kVectors>
 }
 
 void depthwise(const DepthwiseRow& row, const Epilogue& epilogue) {
-  for_each_strip<kPanelVectors>(
-      row.columns, [&]<int kVectors>(int64_t column, int count) { depthwise_strip<kVectors>(row, epilogue, column, count); });
+  for_each_strip<kPanelVectors>(row.columns, [&]<int kVectors>(int64_t column, int count) {
+    depthwise_strip<kVectors>(row, epilogue, column, count);
+  });
 }
 
 }  // namespace

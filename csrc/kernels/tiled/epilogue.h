@@ -34,7 +34,8 @@ struct StripConstants {
 };
 
 // An Epilogue narrowed to one strip, which takes tiles from the top down. It copies what it needs: to the compiler,
-// every store of a code might change the Epilogue, and reading that for each tile would cost as much as a short product.
+// every store of a code might change the Epilogue, and reading that for each tile would cost as much as a short
+// product.
 template <int kVectors>
 class StripEpilogue {
  public:

@@ -102,8 +102,8 @@ class Window {
 
 // To the StripEpilogue, a tile's two rows are the same pixel of the lower and the upper output row.
 template <class Input, int kStride, int kVectors>
-[[gnu::noinline]] void slide(const DepthwiseBand& band, const Epilogue& across, int64_t float_pitch, const Epilogue& along,
-                             int64_t column, int count) {
+[[gnu::noinline]] void slide(const DepthwiseBand& band, const Epilogue& across, int64_t float_pitch,
+                             const Epilogue& along, int64_t column, int count) {
   StripConstants<kVectors> constants(across, column);
   Window<Input, kStride, kVectors> window(band, column, constants);
   const int64_t spacing = band.dilation, pitch = along.values ? 4 * band.columns : along.codes_pitch;

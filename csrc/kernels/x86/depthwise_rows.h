@@ -21,7 +21,9 @@ void pair_panels(const PairRun& given) {
   }
 }
 
-inline const int32_t* vector_at(const int16_t* pairs, int v) { return reinterpret_cast<const int32_t*>(pairs) + v * kLanes; }
+inline const int32_t* vector_at(const int16_t* pairs, int v) {
+  return reinterpret_cast<const int32_t*>(pairs) + v * kLanes;
+}
 
 // Each kind adds one input row to four pixels, and moves `weights` past that row's.
 struct AnyStride {
@@ -34,7 +36,7 @@ struct AnyStride {
       TIDL_EACH(v, kVectors) {
         const I32 taps = load(vector_at(weights, v));
         TIDL_EACH(p, kPixels)
-            add_pairs(tile.sums[p][v], taps, vector_at(input + p * stride, v));
+        add_pairs(tile.sums[p][v], taps, vector_at(input + p * stride, v));
       }
     }
   }
@@ -110,12 +112,14 @@ template <class Kind, int kVectors>
 
 template <class Kind>
 void run_row(const DepthwiseRow& row, const Epilogue& epilogue) {
-  for_each_strip<kPanelVectors>(
-      row.columns, [&]<int kVectors>(int64_t column, int count) { run_panel<Kind, kVectors>(row, epilogue, column, count); });
+  for_each_strip<kPanelVectors>(row.columns, [&]<int kVectors>(int64_t column, int count) {
+    run_panel<Kind, kVectors>(row, epilogue, column, count);
+  });
 }
 
 inline void depthwise_row(const DepthwiseRow& row, const Epilogue& epilogue) {
-  if (row.two_phases) return row.pairs == 3 ? run_row<TwoPhases<3>>(row, epilogue) : run_row<TwoPhases<0>>(row, epilogue);
+  if (row.two_phases)
+    return row.pairs == 3 ? run_row<TwoPhases<3>>(row, epilogue) : run_row<TwoPhases<0>>(row, epilogue);
   if (row.pixel_stride == 1 && row.pair_stride == 1 && row.pairs == 3) return run_row<StrideTwo<3>>(row, epilogue);
   run_row<AnyStride>(row, epilogue);
 }

@@ -26,7 +26,9 @@ using Codes = __m256i;
 
 template <int kParts>
 Codes load_codes(const uint8_t* source) {
-  return kParts == 1 ? load_bits(source) : kParts == 2 ? load_twice(source) : _mm256_broadcastq_epi64(_mm_loadu_si64(source));
+  return kParts == 1   ? load_bits(source)
+         : kParts == 2 ? load_twice(source)
+                       : _mm256_broadcastq_epi64(_mm_loadu_si64(source));
 }
 
 inline Codes raise_to(Codes codes, Codes lows) { return _mm256_max_epu8(codes, lows); }

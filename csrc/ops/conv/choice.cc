@@ -11,7 +11,8 @@ using Method = Choice::Method;
 using Pair = std::array<int64_t, 2>;
 
 bool suits_depthwise(const Form& form, const Limits& limits) {
-  constexpr int64_t kMaxSpacing = 256;  // Larger strides and dilations would fill the ring with pairs that nothing reads.
+  constexpr int64_t kMaxSpacing =
+      256;  // Larger strides and dilations would fill the ring with pairs that nothing reads.
   return form.quantized() && form.depthwise() && !limits.carries &&
          std::max(form.taps[0], form.taps[1]) <= kMaxDepthwiseTaps &&
          std::max(form.strides[1], form.dilations[1]) <= kMaxSpacing;

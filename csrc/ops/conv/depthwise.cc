@@ -44,7 +44,8 @@ class Depthwise final : public Method {
     if (kernels_.arrange_i16) kernels_.arrange_i16(weights_.data(), std::ssize(weights_));
   }
 
-  Job prepare(const Geometry& geometry, int64_t input_pitch, ConvEpilogue epilogue, ScratchLayout shared) const override {
+  Job prepare(const Geometry& geometry, int64_t input_pitch, ConvEpilogue epilogue,
+              ScratchLayout shared) const override {
     const Axis &y = geometry.y, &x = geometry.x;
     Blocking blocking{.geometry = geometry, .pitch = input_pitch * size_of(filter_.input_format.type)};
     const int64_t most_bytes = family_.caches.first * 9 / 16;
@@ -118,7 +119,8 @@ class Depthwise final : public Method {
     }
   }
 
-  void run_task(const Run& run, const Blocking& blocking, const ConvEpilogue& epilogue, int64_t task, std::byte* scratch) const {
+  void run_task(const Run& run, const Blocking& blocking, const ConvEpilogue& epilogue, int64_t task,
+                std::byte* scratch) const {
     const Axis &y = blocking.geometry.y, &x = blocking.geometry.x;
     const auto [channel, channels] = take_part(task, filter_.outputs, blocking.channels);
     const auto [left, pixels] = take_part(task, x.output, blocking.pixels);

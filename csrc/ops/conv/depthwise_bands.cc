@@ -27,7 +27,8 @@ class DepthwiseBands final : public Method {
     visit_integers(weights, [&](auto integers) { pack(integers); });
   }
 
-  Job prepare(const Geometry& geometry, int64_t input_pitch, ConvEpilogue epilogue, ScratchLayout shared) const override {
+  Job prepare(const Geometry& geometry, int64_t input_pitch, ConvEpilogue epilogue,
+              ScratchLayout shared) const override {
     const Axis &y = geometry.y, &x = geometry.x;
     const int64_t element = size_of(filter_.input_format.type);
     Blocking blocking{.geometry = geometry, .pitch = input_pitch * element};
@@ -44,7 +45,7 @@ class DepthwiseBands final : public Method {
     // The CPU's own prefetcher loses track of the sweeps. Where a band's new rows are one run of memory, they are
     // named.
     blocking.streams = y.input * x.input * blocking.pitch > family_.caches.second && y.dilation == 1 &&
-                     input_pitch == filter_.inputs && blocking.channels >= filter_.outputs;
+                       input_pitch == filter_.inputs && blocking.channels >= filter_.outputs;
     blocking.padding_row.resize(x.input * blocking.pitch + kSlack);
     for (int64_t pixel = 0; pixel < x.input; ++pixel) {
       std::memcpy(&blocking.padding_row[pixel * blocking.pitch], padding_.data(), filter_.inputs * element);
@@ -54,15 +55,13 @@ class DepthwiseBands final : public Method {
     ConvEpilogue lower = epilogue;
     epilogue.reserve(layout, blocking.pixels * blocking.channels);
     lower.reserve(layout, blocking.pixels * blocking.channels);
-    const int64_t tasks =
-        geometry.images * divide_up(blocking.bands, blocking.task_bands) * divide_up(filter_.outputs, blocking.channels);
+    const int64_t tasks = geometry.images * divide_up(blocking.bands, blocking.task_bands) *
+                          divide_up(filter_.outputs, blocking.channels);
     auto run_all = [=, this, blocking = std::move(blocking)](const Run& run) {
       run.parallel(tasks,
                    [&](int64_t task, std::byte* scratch) { run_task(run, blocking, epilogue, lower, task, scratch); });
     };
-    return {.run = std::move(run_all),
-            .thread_scratch = layout.bytes(),
-            .shared_scratch = shared.bytes()};
+    return {.run = std::move(run_all), .thread_scratch = layout.bytes(), .shared_scratch = shared.bytes()};
   }
 
  private:
@@ -90,8 +89,8 @@ class DepthwiseBands final : public Method {
     }
   }
 
-  void run_task(const Run& run, const Blocking& blocking, const ConvEpilogue& upper, const ConvEpilogue& lower, int64_t task,
-                std::byte* scratch) const {
+  void run_task(const Run& run, const Blocking& blocking, const ConvEpilogue& upper, const ConvEpilogue& lower,
+                int64_t task, std::byte* scratch) const {
     const Axis &y = blocking.geometry.y, &x = blocking.geometry.x;
     const auto [channel, channels] = take_part(task, filter_.outputs, blocking.channels);
     const auto [first_band, bands] = take_part(task, blocking.bands, blocking.task_bands);
@@ -128,7 +127,8 @@ class DepthwiseBands final : public Method {
         const Block bottom{top.row + y.dilation * x.output, band.pixels, channel, channels};
         upper.write(run, top, scratch, [&](const Epilogue& above) {
           if (line + y.dilation >= y.output) return kernels_.depthwise_band(band, above, above);
-          lower.write(run, bottom, scratch, [&](const Epilogue& below) { kernels_.depthwise_band(band, above, below); });
+          lower.write(run, bottom, scratch,
+                      [&](const Epilogue& below) { kernels_.depthwise_band(band, above, below); });
         });
       }
     }

@@ -82,7 +82,8 @@ class Direct final : public Method {
 
   int centre() const override { return packed_.input_type == DType::u8 ? family_.packing.centre : 0; }
 
-  Job prepare(const Geometry& geometry, int64_t input_pitch, ConvEpilogue epilogue, ScratchLayout shared) const override {
+  Job prepare(const Geometry& geometry, int64_t input_pitch, ConvEpilogue epilogue,
+              ScratchLayout shared) const override {
     const std::optional<Staging> staging = plan_staging(geometry, input_pitch, shared);
     const int64_t element = size_of(packed_.input_type), pitch = (staging ? filter_.inputs : input_pitch) * element;
     std::vector<Segment> segments;
@@ -131,9 +132,7 @@ class Direct final : public Method {
         epilogue.write(run, block, scratch, [&](const Epilogue& epilogue) { multiply(product, epilogue); });
       });
     };
-    return {.run = std::move(run_all),
-            .thread_scratch = layout.bytes(),
-            .shared_scratch = shared.bytes()};
+    return {.run = std::move(run_all), .thread_scratch = layout.bytes(), .shared_scratch = shared.bytes()};
   }
 
  private:
@@ -189,7 +188,8 @@ class Direct final : public Method {
 
 }  // namespace
 
-std::unique_ptr<Method> make_direct(const Filter& filter, const Array& weights, const Limits& limits, const Kernels& kernels) {
+std::unique_ptr<Method> make_direct(const Filter& filter, const Array& weights, const Limits& limits,
+                                    const Kernels& kernels) {
   return std::make_unique<Direct>(filter, weights, limits, kernels);
 }
 

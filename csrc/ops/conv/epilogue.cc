@@ -6,7 +6,8 @@
 namespace tidl::conv {
 namespace {
 
-AlignedVector<float> channel_values(const Attributes& attributes, const std::string& name, int64_t channels, int panel) {
+AlignedVector<float> channel_values(const Attributes& attributes, const std::string& name, int64_t channels,
+                                    int panel) {
   const auto stored = attributes.array(name).as<float>();
   require(std::ssize(stored) == channels, "the attribute '", name, "' must hold one number for each output channel");
   AlignedVector<float> values(channels + panel);
@@ -38,7 +39,8 @@ ChannelTable::ChannelTable(const LayerSource& source, const Filter& filter, cons
                            const std::optional<LinearForm>& form)
     : panel(source.kernels.family.packing.panel) {
   biases = channel_values(source.attributes, "bias", filter.outputs, panel);
-  scales = sums ? channel_values(source.attributes, "scales", filter.outputs, panel) : AlignedVector<float>(biases.size());
+  scales =
+      sums ? channel_values(source.attributes, "scales", filter.outputs, panel) : AlignedVector<float>(biases.size());
   if (!sums) return;
 
   const Format& output = source.outputs[0]->format;

@@ -35,8 +35,10 @@ class ConvEpilogue {
   static int64_t block_values(const Family& family) { return family.caches.first / 2 / sizeof(float); }
 
   // Writes codes straight from the kernels' registers.
-  ConvEpilogue(const ChannelTable& table, const Offsets& offsets, const Operand& output, std::optional<size_t> residual, Operands inputs)
-      : table_(&table), offsets_(&offsets),
+  ConvEpilogue(const ChannelTable& table, const Offsets& offsets, const Operand& output, std::optional<size_t> residual,
+               Operands inputs)
+      : table_(&table),
+        offsets_(&offsets),
         pitch_(output.pitch),
         residual_(residual),
         residual_pitch_(inputs[residual.value_or(0)].pitch) {}

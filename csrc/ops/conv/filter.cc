@@ -141,7 +141,9 @@ Limits WeightSums::limits(int depth) const {
   return {.depth = depth,
           .wide = wide,
           .carries = wide && largest_magnitude > 0xffff,
-          .winograd_tile = reach < (1 << 25) ? 4 : reach < (1 << 29) ? 2 : 0};
+          .winograd_tile = reach < (1 << 25)   ? 4
+                           : reach < (1 << 29) ? 2
+                                               : 0};
 }
 
 }  // namespace tidl::conv

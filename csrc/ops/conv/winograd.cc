@@ -34,7 +34,8 @@ class Winograd final : public Method {
     if (kernels_.arrange_i16) kernels_.arrange_i16(weights_.data(), std::ssize(weights_));
   }
 
-  Job prepare(const Geometry& geometry, int64_t input_pitch, ConvEpilogue epilogue, ScratchLayout shared) const override {
+  Job prepare(const Geometry& geometry, int64_t input_pitch, ConvEpilogue epilogue,
+              ScratchLayout shared) const override {
     Patches patches{.geometry = geometry, .pitch = input_pitch};
     const int64_t tiles_down = divide_up(geometry.y.output, tile_), tiles_across = divide_up(geometry.x.output, tile_);
     patches.across = even_part(tiles_across, kMaxBlockTiles, 1);
@@ -51,7 +52,8 @@ class Winograd final : public Method {
     patches.input_stride = (divide_up(tiles * channels, 32) | 1) * 32;
     patches.sums_stride = tiles * block_columns_ + 16;
     const int64_t transformed_size = size_ * size_ * patches.input_stride;
-    const auto transformed = share ? shared.add<int16_t>(count * transformed_size) : layout.add<int16_t>(transformed_size);
+    const auto transformed =
+        share ? shared.add<int16_t>(count * transformed_size) : layout.add<int16_t>(transformed_size);
     patches.sums = layout.add<int32_t>(size_ * size_ * patches.sums_stride);
     patches.pixels = layout.add<int32_t>(patches.across * tile_ * tile_ * block_columns_);
     epilogue.reserve(layout, patches.across * tile_ * block_columns_);
@@ -61,7 +63,8 @@ class Winograd final : public Method {
       if (!share) {
         return run.parallel(count, [&](int64_t index, std::byte* scratch) {
           const Patch patch = find_patch(patches, index);
-          for (int64_t row = 0; row < patch.down; ++row) transform_row(run, patches, patch, row, transformed.at(scratch));
+          for (int64_t row = 0; row < patch.down; ++row)
+            transform_row(run, patches, patch, row, transformed.at(scratch));
           for (int64_t column = 0; column < filter_.outputs; column += block_columns_) {
             compute(run, patches, patch, transformed.at(scratch), column, epilogue, scratch);
           }
@@ -78,9 +81,7 @@ class Winograd final : public Method {
         compute(run, patches, find_patch(patches, index), all + index * transformed_size, column, epilogue, scratch);
       });
     };
-    return {.run = std::move(run_all),
-            .thread_scratch = layout.bytes(),
-            .shared_scratch = shared.bytes()};
+    return {.run = std::move(run_all), .thread_scratch = layout.bytes(), .shared_scratch = shared.bytes()};
   }
 
  private:
@@ -163,7 +164,8 @@ class Winograd final : public Method {
   // Multiplies a patch by one block of columns, transforms the sums back, and stores them.
   void compute(const Run& run, const Patches& patches, const Patch& patch, const int16_t* transformed, int64_t column,
                const ConvEpilogue& epilogue, std::byte* scratch) const {
-    const int64_t columns = std::min(block_columns_, filter_.outputs - column), padded = round_up(columns, family_.lanes);
+    const int64_t columns = std::min(block_columns_, filter_.outputs - column),
+                  padded = round_up(columns, family_.lanes);
     int32_t *sums = patches.sums.at(scratch), *pixels = patches.pixels.at(scratch);
     const Segment whole{0, static_cast<int32_t>(words_), false};
     for (int64_t place = 0; place < size_ * size_; ++place) {
@@ -209,8 +211,7 @@ class Winograd final : public Method {
 
 }  // namespace
 
-std::unique_ptr<Method> make_winograd(const Filter& filter, const Array& weights, int tile,
-                                      const Kernels& kernels) {
+std::unique_ptr<Method> make_winograd(const Filter& filter, const Array& weights, int tile, const Kernels& kernels) {
   return std::make_unique<Winograd>(filter, weights, tile, kernels);
 }
 

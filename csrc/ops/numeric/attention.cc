@@ -70,7 +70,8 @@ class Attention : public FloatLayer {
 
   Job prepare_result(Operands inputs, const Shape& result, const PatchEpilogue& epilogue) const override {
     const Sizes sizes = sizes_of(inputs);
-    const auto plan = std::make_shared<Plan>(Plan{sizes, {}, {}, Matrices(output_view_, result, sizes.batch), epilogue});
+    const auto plan =
+        std::make_shared<Plan>(Plan{sizes, {}, {}, Matrices(output_view_, result, sizes.batch), epilogue});
     for (size_t input = 0; input < views_.size(); ++input) {
       plan->sources.emplace_back(codecs_[input], input, inputs[input]);
       plan->inputs.emplace_back(views_[input], inputs[input].shape, sizes.batch);
@@ -109,7 +110,9 @@ class Attention : public FloatLayer {
     for (int64_t query = first; query < end; query += kQueryBlock) {
       const int64_t count = std::min(kQueryBlock, end - query), lanes = round_up(count, kernels_.family.lanes);
       if (count < kQueryBlock) std::fill_n(queries, sizes.head_size * kQueryBlock, 0.0f);
-      plan.load(run, kQuery, head, {query, count, 0, sizes.head_size}, spare).transposed().copy(kernels_, queries, kQueryBlock);
+      plan.load(run, kQuery, head, {query, count, 0, sizes.head_size}, spare)
+          .transposed()
+          .copy(kernels_, queries, kQueryBlock);
       scale(queries, sizes.head_size * kQueryBlock);
 
       RunningSoftmax softmax{};
@@ -123,9 +126,10 @@ class Attention : public FloatLayer {
                                keys.column_stride, queries, kQueryBlock, scores, kQueryBlock, false});
         apply_masks(plan, run, head, {query, count, key, block}, scratch);
         kernels_.row.weigh_scores(scores, block, lanes, softmax);
-        if (key > 0) kernels_.row.shift_and_scale({sums, kQueryBlock, sizes.channels, true}, nullptr, softmax.corrections);
-        kernels_.row.multiply({sizes.channels, lanes, block, values.values + key * values.row_stride, values.column_stride,
-                               values.row_stride, scores, kQueryBlock, sums, kQueryBlock, true});
+        if (key > 0)
+          kernels_.row.shift_and_scale({sums, kQueryBlock, sizes.channels, true}, nullptr, softmax.corrections);
+        kernels_.row.multiply({sizes.channels, lanes, block, values.values + key * values.row_stride,
+                               values.column_stride, values.row_stride, scores, kQueryBlock, sums, kQueryBlock, true});
       }
       for (float& sum : softmax.sums) sum = sizes.keys ? 1 / sum : 0;
       kernels_.row.shift_and_scale({sums, kQueryBlock, sizes.channels, true}, nullptr, softmax.sums);

@@ -13,10 +13,11 @@ class CumulativeSum : public LineTransform {
 
  private:
   Job prepare_result(Operands inputs, const Shape& result, const PatchEpilogue& epilogue) const override {
-    return job_for(inputs[0], Lines(result, axes_), epilogue, epilogue.scratch(), [this](const LineBlock& block, std::byte*) {
-      const int64_t apart = block.side_by_side ? 1 : block.length, stride = block.side_by_side ? block.count : 1;
-      for (int64_t line = 0; line < block.count; ++line) scan(block.values + line * apart, block.length, stride);
-    });
+    return job_for(
+        inputs[0], Lines(result, axes_), epilogue, epilogue.scratch(), [this](const LineBlock& block, std::byte*) {
+          const int64_t apart = block.side_by_side ? 1 : block.length, stride = block.side_by_side ? block.count : 1;
+          for (int64_t line = 0; line < block.count; ++line) scan(block.values + line * apart, block.length, stride);
+        });
   }
 
   void scan(float* line, int64_t length, int64_t stride) const {

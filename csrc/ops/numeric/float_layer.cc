@@ -71,9 +71,10 @@ std::vector<Shape> FloatLayer::output_shapes(Operands inputs) const {
 Job FloatLayer::prepare(Operands inputs, Operands outputs) const {
   if (std::optional<Job> job = plain_ ? prepare_plain(inputs, outputs[0]) : std::nullopt) return *job;
   const Shape result = result_shape(inputs);
-  return function_.prepare(result, inputs, outputs[0], [&](std::shared_ptr<const FunctionEpilogue> function, ScratchLayout) {
-    return prepare_result(inputs, result, {std::move(function), result});
-  });
+  return function_.prepare(result, inputs, outputs[0],
+                           [&](std::shared_ptr<const FunctionEpilogue> function, ScratchLayout) {
+                             return prepare_result(inputs, result, {std::move(function), result});
+                           });
 }
 
 }  // namespace tidl

@@ -80,7 +80,8 @@ Matrix Matrix::copy(const Kernels& kernels, float* target, int64_t pitch) const 
 Matrices::Matrices(const MatrixView& view, const Shape& stored, Shape batch) : batch_(std::move(batch)) {
   const Shape strides = view.strides(stored);
   row_stride_ = rows_of(strides), column_stride_ = strides.back();
-  require(row_stride_ <= 1 || column_stride_ <= 1, "the last axis of ", describe(stored), " is neither rows nor columns");
+  require(row_stride_ <= 1 || column_stride_ <= 1, "the last axis of ", describe(stored),
+          " is neither rows nor columns");
   batch_strides_ = batch_of(strides);
   batch_strides_.insert(batch_strides_.begin(), batch_.size() - batch_strides_.size(), 0);
 }
@@ -101,8 +102,8 @@ Matrix Matrices::load(const Source& source, const Run& run, int64_t index, const
   return {values, part.rows, part.columns, row_stride_ ? stored.width : 0, column_stride_};
 }
 
-void Matrices::finish(const Kernels& kernels, const PatchEpilogue& epilogue, const Run& run, int64_t index, const Extent& part,
-                      const Matrix& result, float* spare, std::byte* scratch) const {
+void Matrices::finish(const Kernels& kernels, const PatchEpilogue& epilogue, const Run& run, int64_t index,
+                      const Extent& part, const Matrix& result, float* spare, std::byte* scratch) const {
   Matrix stored = column_stride_ > 1 ? result.transposed() : result;
   if (stored.column_stride != 1 || stored.row_stride != stored.columns)
     stored = stored.copy(kernels, spare, stored.columns);

@@ -90,9 +90,10 @@ class TopK : public Layer {
 
   Job prepare(Operands inputs, Operands outputs) const override {
     const Shape& shape = outputs[0].shape;
-    return store_.prepare(shape, inputs, outputs[0], [&](std::shared_ptr<const FunctionEpilogue> function, ScratchLayout) {
-      return prepare_ranking(inputs, {std::move(function), shape});
-    });
+    return store_.prepare(shape, inputs, outputs[0],
+                          [&](std::shared_ptr<const FunctionEpilogue> function, ScratchLayout) {
+                            return prepare_ranking(inputs, {std::move(function), shape});
+                          });
   }
 
   Job prepare_ranking(Operands inputs, const PatchEpilogue& epilogue) const {

@@ -22,7 +22,8 @@ class Reduce : public FloatLayer {
     const Lines lines(inputs[0].shape, axes_);
     if (fold_ == Fold::sum && axes_.end + 1 == inputs[0].shape.size()) {
       if (input_.format().type == DType::u8) return sum_codes(kernels_.row.add_columns_u8, inputs[0], lines, epilogue);
-      if (input_.format().type == DType::i16) return sum_codes(kernels_.row.add_columns_i16, inputs[0], lines, epilogue);
+      if (input_.format().type == DType::i16)
+        return sum_codes(kernels_.row.add_columns_i16, inputs[0], lines, epilogue);
     }
     if (fold_ == Fold::sum && lines.inner() > 1 && lines.tile_floats() > 2 * kPieceFloats) {
       return sum_rows(inputs[0], epilogue);

@@ -144,8 +144,9 @@ class Resize : public FloatLayer {
 
   Job prepare_result(Operands inputs, const Shape&, const PatchEpilogue& epilogue) const override {
     const Source source(input_, 0, inputs[0]);
-    return resampling_.picks() ? pick_floats(make_plan(inputs), source, epilogue)
-                               : blend_lines(make_plan(inputs), source, std::make_shared<const PatchEpilogue>(epilogue));
+    return resampling_.picks()
+               ? pick_floats(make_plan(inputs), source, epilogue)
+               : blend_lines(make_plan(inputs), source, std::make_shared<const PatchEpilogue>(epilogue));
   }
 
   // Another format is converted first, while the line is still short.
@@ -235,7 +236,8 @@ class Resize : public FloatLayer {
     return {.run = run, .thread_scratch = layout.bytes(), .method = plan->channels > 1 ? "pixels" : "planes"};
   }
 
-  Job pick_floats(const std::shared_ptr<const ResizePlan>& plan, const Source& source, const PatchEpilogue& epilogue) const {
+  Job pick_floats(const std::shared_ptr<const ResizePlan>& plan, const Source& source,
+                  const PatchEpilogue& epilogue) const {
     const int64_t pixels = plan->along.outputs(), bytes = plan->channels * sizeof(float);
     const int64_t piece = std::min(pixels, divide_up(kPieceFloats / 2, plan->channels));
     ScratchLayout layout = epilogue.scratch();

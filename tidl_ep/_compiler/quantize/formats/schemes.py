@@ -1,6 +1,6 @@
 """The ways to hold a convolution's weights, and the scales that suit each.
 
-A depth of d lets the fast kernels add d quads of products in 16 bits. In each tap, input channels fall into blocks of
+A depth of d lets the fast kernels add d words of products in 16 bits. In each tap, input channels fall into blocks of
 4d, and each block into two sets by bit 1 of the channel number. A set's positive weights sum to at most 128, and so do
 its negative.
 """
@@ -15,7 +15,7 @@ from ...graph.ir import Layer, Quantization
 DEPTHS = (1, 2, 4)  # the format allows 8, which is hardly faster on AVX2
 SET_LIMIT = 128
 SUM_LIMIT = 65535  # of a filter's magnitudes, so that 16-bit inputs cannot overflow 32 bits
-FEWEST_DENSE_CHANNELS = 4  # a quad, which the 8-bit kernels take at once
+FEWEST_DENSE_CHANNELS = 4  # a word, which the 8-bit kernels take at once
 SHRINKS = 0.97 ** np.arange(20, dtype=np.float32)
 LARGEST_LOADS = 32  # of a filter, which are all that a shrink can clip
 
@@ -72,14 +72,14 @@ def set_numbers(shape: tuple[int, ...], depth: int) -> np.ndarray:
 
 
 def _in_sets(weights: np.ndarray, depth: int) -> np.ndarray:
-    """As [filters, blocks, quads, the two sets, pairs]."""
+    """As [filters, blocks, words, the two sets, pairs]."""
     padded = np.pad(weights, [(0, 0)] * 3 + [(0, -weights.shape[3] % (4 * depth))])
     return padded.reshape(len(weights), -1, depth, 2, 2)
 
 
 def _set_sums(blocks: np.ndarray) -> np.ndarray:
-    quads = np.einsum("obdx->obx", blocks.reshape(*blocks.shape[:3], 4))
-    return quads[..., 0::2] + quads[..., 1::2]
+    words = np.einsum("obdx->obx", blocks.reshape(*blocks.shape[:3], 4))
+    return words[..., 0::2] + words[..., 1::2]
 
 
 def set_loads(weights: np.ndarray, depth: int) -> np.ndarray:
