@@ -1,7 +1,7 @@
 """The C++ engine. `tidl_ep._compiler.engine` is its friendly face."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, final
+from typing import Any, TypeAlias, TypedDict, final
 
 import numpy as np
 
