@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from . import onnx_files, tensorflow
+from . import onnx_files, tensorflow, tflite
 from .caffe import convert as caffe
 from .interface import Importer
 
@@ -12,7 +12,7 @@ IMPORTERS = {
         onnx_files.IMPORTER,
         caffe.IMPORTER,
         tensorflow.IMPORTER,
-        tensorflow.TFLITE_IMPORTER,
+        tflite.IMPORTER,
     )
 }
 

@@ -1,4 +1,4 @@
-"""Converts frozen TensorFlow graphs and TFLite models through tf2onnx, which is an optional dependency."""
+"""Converts frozen TensorFlow graphs through tf2onnx, which is an optional dependency."""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -43,14 +43,6 @@ def _convert_frozen_graph(request: Request) -> onnx.ModelProto:
     return _convert(path, "from_graph_def", graph, inputs, outputs)
 
 
-def _convert_tflite(request: Request) -> onnx.ModelProto:
-    path = request.path
-    with path.open("rb") as file:
-        if file.read(8)[4:] != b"TFL3":
-            raise Error(f"{path} is not a TFLite model")
-    return _convert(path, "from_tflite", str(path), request.inputs, request.outputs)
-
-
 def _convert(path: Path, function: str, source: Any, inputs: Sequence[str], outputs: Sequence[str]) -> onnx.ModelProto:
     convert = getattr(_require("tf2onnx.convert", path), function)
     try:
@@ -65,4 +57,3 @@ def _convert(path: Path, function: str, source: Any, inputs: Sequence[str], outp
 
 
 IMPORTER = Importer("tensorflow", (".pb",), _convert_frozen_graph, channels_last=True, cuts=True)
-TFLITE_IMPORTER = Importer("tflite", (".tflite",), _convert_tflite, channels_last=True, cuts=True)

@@ -1,0 +1,76 @@
+"""Convolutions and matrix products."""
+
+from collections.abc import Sequence
+
+from ..operation import CHANNELS_FIRST, Operation, Order, Value, native, require
+from .registry import converts
+from .windows import SAME, overhang, padding, positive
+
+
+def _convolve(op: Operation, weight_order: Order, depthwise: bool = False) -> Value:
+    rank = len(weight_order)
+    order, letters = (0, rank - 1, *range(1, rank - 1)), "DHW"[5 - rank :]
+    x, weights = op.read(0, order), op.weights(1, weight_order)
+    outputs, depth, *kernel = positive([op.static_shape(1)[axis] for axis in weight_order])
+    channels = op.shape()[-1] or (outputs // max(op.option("DepthMultiplier"), 1) if depthwise else depth)
+    groups = channels // depth
+    require(groups and channels % depth == outputs % groups == 0, "its weights do not fit its input")
+    strides = positive([op.option(f"Stride{letter}") for letter in letters])
+    dilations = positive([op.option(f"Dilation{letter}Factor", 1) for letter in letters])
+    geometry = padding(op, kernel, strides, dilations) | {"strides": strides, "dilations": dilations}
+    y = op.node("Conv", x, weights, *op.bias(2, outputs), kernel_shape=kernel, group=groups, **geometry)
+    return Value(op.activated(y), order)
+
+
+converts("CONV_2D")(lambda op: _convolve(op, CHANNELS_FIRST))
+converts("DEPTHWISE_CONV_2D")(lambda op: _convolve(op, (3, 0, 1, 2), depthwise=True))
+converts("CONV_3D")(lambda op: _convolve(op, (4, 3, 0, 1, 2)))
+
+
+def convolve_transposed(
+    op: Operation, data: int, bias: int, strides: list[int], crops: Sequence[tuple[int, int]]
+) -> str:
+    """`crops` is what to take from each end of each axis of the full result. A negative one at the back extends it."""
+    x, weights = op.read(data, CHANNELS_FIRST), op.weights(1, (3, 0, 1, 2), data)
+    outputs, *kernel, depth = positive(op.static_shape(1))
+    require(op.shape(data)[3] in (None, depth), "its weights do not fit its input")
+    extra = [max(-after, 0) for _, after in crops]
+    require(all(more < stride for more, stride in zip(extra, strides, strict=True)), "its output is too large")
+    pads = [before for before, _ in crops] + [max(after, 0) for _, after in crops]
+    geometry = {"kernel_shape": kernel, "strides": strides, "pads": pads, "output_padding": extra}
+    return op.node("ConvTranspose", x, weights, *op.bias(bias, outputs, data), **geometry)
+
+
+@converts("TRANSPOSE_CONV")
+def _transpose_conv(op: Operation) -> Value:
+    require(op.rank(1) == op.rank(2) == 4, "its input and its weights must have four axes")
+    strides, crops = positive([op.option("StrideH"), op.option("StrideW")]), []
+    sizes = zip(
+        op.static_shape(2)[1:3], positive(op.integers(0, 4)[1:3]), op.static_shape(1)[1:3], strides, strict=True
+    )
+    for size, wanted, taps, stride in sizes:
+        before = overhang(wanted, taps, stride) // 2 if op.option("Padding") == SAME else 0
+        crops.append((before, (size - 1) * stride + taps - before - wanted))
+    return Value(op.activated(convolve_transposed(op, 2, 3, strides, crops)), CHANNELS_FIRST)
+
+
+@converts("FULLY_CONNECTED")
+def _fully_connected(op: Operation) -> str:
+    require(not op.option("WeightsFormat"), "its weights are shuffled for an Arm kernel")
+    require(op.rank(1) == 2, "its weights must have two axes")
+    (outputs, depth), x = positive(op.static_shape(1)), op.read()
+    if op.option("KeepNumDims") and op.rank() != 2:
+        y = op.node("MatMul", x, op.weights(1, (1, 0)))
+        return op.activated(op.node("Add", y, *op.bias(2, outputs)) if op.has(2) else y)
+    rows = x if op.shape()[1:] == (depth,) else op.node("Reshape", x, [-1, depth])
+    return op.activated(op.node("Gemm", rows, op.weights(1, (0, 1)), *op.bias(2, outputs), transB=1))
+
+
+@converts("BATCH_MATMUL")
+def _batch_matmul(op: Operation) -> str:
+    def order(index: int, option: str) -> Order:
+        rank = op.rank(index)
+        require(rank >= 2, "its inputs must be matrices")
+        return (*range(rank - 2), rank - 1, rank - 2) if op.option(option) else native(rank)
+
+    return op.node("MatMul", op.read(0, order(0, "AdjX")), op.weights(1, order(1, "AdjY")))
