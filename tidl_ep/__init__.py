@@ -12,9 +12,9 @@ if _typing.TYPE_CHECKING:
 
 __version__ = _bridge.VERSION
 _TOOLS = (
-    *("check", "compile", "run", "compare", "bench", "inspect", "import_config", "write_report"),
+    *("check", "compile", "run", "compare", "bench", "inspect", "convert", "import_config", "write_report"),
     *("Preprocessing", "Runtime", "Error"),
-    *("Placement", "Compilation", "Comparison", "Benchmark", "Inspection", "Import"),
+    *("Placement", "Compilation", "Comparison", "Benchmark", "Inspection", "Conversion", "Import"),
 )
 
 

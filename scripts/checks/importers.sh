@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests the Caffe, TensorFlow and TFLite importers against OpenCV 4 and TensorFlow. Arguments go to pytest.
+# Tests the Caffe and TensorFlow importers against OpenCV 4 and TensorFlow. Arguments go to pytest.
 source "$(dirname "$0")/../support/environment.sh"
 
 # TensorFlow is large and pins its dependencies, so it gets an environment of its own.

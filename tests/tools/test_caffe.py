@@ -6,7 +6,7 @@ import pytest
 from support.caffe_models import NETWORKS, CaffeNet, classifier
 from support.onnx_graphs import run_on_cpu
 
-from tidl_ep import Error
+from tidl_ep import Error, check
 from tidl_ep._importers.caffe.convert import convert_caffe
 from tidl_ep._importers.caffe.weights import net_class
 
@@ -38,16 +38,27 @@ NORMALIZED = (X - per_channel(CHANNELS)) / np.sqrt(per_channel(CHANNELS**2) + 1e
 AFFINE = NORMALIZED * per_channel(-CHANNELS) + 0.5
 SCALE_AND_BIAS = -CHANNELS, np.full(4, 0.5)
 SUMS = 2 * CHANNELS, 2 * CHANNELS**2, np.array([2.0])
+AVERAGES, UNUSED = (CHANNELS, CHANNELS**2), np.array([7.0])
 
 
 @pytest.mark.parametrize(
     ("layer", "expected"),
     [
         (("BatchNorm", "", *SUMS), NORMALIZED),
-        (("BatchNorm", "", *SCALE_AND_BIAS, *SUMS), AFFINE),
+        (("BatchNorm", "", *AVERAGES, np.zeros(1)), NORMALIZED),  # 0.16
+        (("BatchNorm", "", *(b.reshape(1, -1, 1, 1) for b in (*SCALE_AND_BIAS, UNUSED, *AVERAGES))), AFFINE),  # 0.14
+        (("BatchNorm", "", *SCALE_AND_BIAS, *AVERAGES, UNUSED), AFFINE),  # 0.15
+        (("BatchNorm", "", *(b.reshape(1, -1, 1, 1) for b in (*SCALE_AND_BIAS, *AVERAGES, UNUSED))), AFFINE),
+        (("BatchNorm", "batch_norm_param { scale_bias: true eps: 0 }", *AVERAGES, UNUSED, *SCALE_AND_BIAS), AFFINE),
+        (("Upsample", "upsample_param { scale: 3 }"), X.repeat(3, 2).repeat(3, 3)),
+        (("Upsample", "upsample_param { scale: 0.5 stride_w: 3 }"), X.repeat(2, 2).repeat(3, 3) / 2),
         (
-            ("BatchNorm", "batch_norm_param { scale_bias: true }", CHANNELS, CHANNELS**2, np.ones(1), *SCALE_AND_BIAS),
-            AFFINE,
+            ("Pooling", "pooling_param { pool: AVE kernel_size: 1 stride: 2 }"),
+            np.pad(X[..., ::2, ::2], [(0, 0)] * 3 + [(0, 1)]),
+        ),
+        (
+            ("Pooling", "pooling_param { kernel_size: 1 stride: 2 }"),
+            np.pad(X[..., ::2, ::2], [(0, 0)] * 3 + [(0, 1)], constant_values=np.finfo("f").min),
         ),
         (("Bias", "", CHANNELS), X + per_channel(CHANNELS)),
         (("Permute", "permute_param { order: 0 order: 2 }"), X.transpose(0, 2, 1, 3)),
@@ -72,6 +83,33 @@ def test_axpy(tmp_path):
     net.layer("Axpy", [gate, "data", net.layer("TanH", "data")])
     (actual,) = run_on_cpu(convert_caffe(*net.save(tmp_path)), {"data": X})
     np.testing.assert_allclose(actual, X.max((2, 3), keepdims=True) * X + np.tanh(X), atol=1e-5)
+
+
+def test_a_maximum_ignores_its_coefficients(tmp_path):
+    net = CaffeNet()
+    net.layer("Eltwise", ["data", net.layer("TanH", "data")], "eltwise_param { operation: MAX coeff: -1 coeff: 5 }")
+    (actual,) = run_on_cpu(convert_caffe(*net.save(tmp_path)), {"data": X})
+    np.testing.assert_allclose(actual, np.maximum(X, np.tanh(X)), atol=1e-5)
+
+
+def test_a_silenced_blob_is_no_output(tmp_path):
+    net = CaffeNet()
+    net.layer("Slice", "data", tops=["kept", "unwanted"])
+    net.text += 'layer { name: "hush" type: "Silence" bottom: "unwanted" }'
+    assert [value.name for value in convert_caffe(*net.save(tmp_path)).graph.output] == ["kept"]
+
+
+def test_segnets_upsample_returns_each_maximum_to_its_place(tmp_path):
+    net = CaffeNet()
+    net.layer("Pooling", "data", "pooling_param { kernel_size: 2 stride: 2 }", tops=["pooled", "mask"])
+    net.layer("Upsample", ["pooled", "mask"], "upsample_param { scale: 2 pad_out_h: true }", tops=["y"])
+    files = net.save(tmp_path)
+    pooled, mask, y = run_on_cpu(convert_caffe(*files, outputs=["pooled", "mask", "y"]), {"data": X})
+    np.testing.assert_array_equal(y, np.where(pooled.repeat(2, 2).repeat(2, 3)[:, :, :11] == X, X, 0))
+    np.testing.assert_array_equal(
+        np.take_along_axis(X.reshape(4, -1), mask.reshape(4, -1).astype(int), 1), pooled.reshape(4, -1)
+    )
+    assert check(files[0]).cpu_nodes == 0
 
 
 def test_a_blob_written_in_place_keeps_its_name_for_its_last_contents(tmp_path):
@@ -124,6 +162,8 @@ def test_the_older_format_and_layers_for_training(tmp_path):
         (("Pooling", "pooling_param { pool: STOCHASTIC }"), "supported are MAX, AVE"),
         (("Pooling", "pooling_param { kernel_size: 40 }"), "does not fit"),
         (("Pooling", "pooling_param { kernel_size: 2 stride: 0 }"), "stride must be a whole number from 1"),
+        (("Upsample",), "disagree on its default"),
+        (("Eltwise", 'bottom: "data" eltwise_param { operation: PROD coeff: [1, 2] }'), "takes no coeff"),
         (("Reshape", "reshape_param { shape { dim: 5 } }"), "number of elements"),
     ],
 )

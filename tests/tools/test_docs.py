@@ -8,12 +8,15 @@ import onnx
 import pytest
 from PIL import Image
 from support.onnx_graphs import GraphBuilder
+from support.tflite_models import CASES, network
 
-from tidl_ep._importers.caffe.layers import CONVERTERS, canonical
+from tidl_ep._importers.caffe.convert import CONVERTERS, canonical
+from tidl_ep._importers.tflite.operators import CONVERTERS as TFLITE_CONVERTERS
 from tidl_ep._importers.ti_config.keys import IGNORED_KEYS, KEYS
 
 DOCS = Path(__file__).parents[2] / "docs"
 MIGRATING = (DOCS / "migrating-from-ti.md").read_text()
+IMPORTING = (DOCS / "importing.md").read_text()
 
 
 def blocks(text, language):
@@ -25,6 +28,7 @@ def test_the_examples_run(page, tidl):
     g = GraphBuilder()
     x = g.op("GlobalAveragePool", g.op("Relu", g.conv(g.input([1, 3, 32, 32]), 3, 8)))
     onnx.save(g.model(g.op("Gemm", g.op("Flatten", x), g.weights(10, 8), transB=1)), "model.onnx")
+    network("classifier").save(Path("model.tflite"))
     Path("photos").mkdir()
     for index in range(3):
         Image.fromarray(g.rng.integers(0, 256, (40, 48, 3), np.uint8)).save(f"photos/{index}.jpg")
@@ -42,4 +46,10 @@ def test_the_examples_run(page, tidl):
 
 def test_every_key_and_caffe_layer_is_listed():
     assert [key for key in (*KEYS, *IGNORED_KEYS) if f"`{key}`" not in MIGRATING] == []
-    assert set(CONVERTERS) <= set(map(canonical, re.findall(r"\w+", MIGRATING.partition("### Caffe")[2])))
+    assert set(CONVERTERS) <= set(map(canonical, re.findall(r"\w+", IMPORTING.partition("## Caffe")[2])))
+
+
+def test_every_tflite_operator_is_listed_and_has_a_test():
+    tested = {operator[0] for name in CASES for operator in network(name).operators}
+    assert set(TFLITE_CONVERTERS) == tested
+    assert tested <= set(re.findall(r"\w+", IMPORTING))

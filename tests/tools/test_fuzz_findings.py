@@ -1,4 +1,4 @@
-"""Inputs with which tests/fuzz/text_readers.py once made a reader fail."""
+"""Inputs with which tests/fuzz/readers.py once made a reader fail."""
 
 import pytest
 

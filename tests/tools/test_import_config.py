@@ -7,6 +7,7 @@ import onnx
 import pytest
 from PIL import Image
 from support.caffe_models import CaffeNet, classifier
+from support.image_files import png
 from support.onnx_graphs import GraphBuilder, run_on_cpu
 
 from tidl_ep import Error
@@ -163,7 +164,8 @@ def test_layouts():
     [
         ({"preProcType": 4}, PLANES[:, ::-1]),
         ({"preProcType": 4, "inQuantFactor": 255}, PLANES[:, ::-1]),
-        ({"preProcType": 4, "inQuantFactor": 65280}, PLANES[:, ::-1] / 255),
+        ({"preProcType": 4, "inQuantFactor": 65280}, PLANES[:, ::-1] / 256),
+        ({"preProcType": 5, "inQuantFactor": 32640}, (PLANES - 128) / 128),
         ({"preProcType": 256, "inMean": 100, "inScale": 2}, (PLANES[:, ::-1] - 100) * 2),
         (
             {"preProcType": 6},
@@ -173,6 +175,46 @@ def test_layouts():
 )
 def test_the_older_dialects_preprocessing(keys, expected):
     np.testing.assert_allclose(model_sees(OLDER, **keys), expected, atol=1e-5)
+
+
+def test_the_older_dialects_crops_and_clamp():
+    rules = [prepare(read(OLDER, preProcType=recipe, inWidth=56, inHeight=28)).images for recipe in (2, 5)]
+    assert [(rule.bgr, rule.resize_to) for rule in rules] == [(False, (64, 32)), (False, None)]
+    Image.new("RGB", (8, 6), (255, 100, 255)).save("a.png")
+    assert model_sees(OLDER, preProcType=1)[0, :, 0, 0].tolist() == [127, -17, 127]
+    assert model_sees(OLDER, preProcType=2)[0, :, 0, 0].tolist() == [127, -28, 127]
+
+
+def test_keys_of_later_releases(caplog):
+    config = read(
+        CURRENT,
+        postProcType="Detection",
+        logFileName="a.log",
+        inDIM1=1,
+        inYuvFormat=-1,
+        executeQuantsTool=1,
+        ddrLayers="1,2",
+        foldBnInConv2D="true",
+    )
+    assert (config.post_processing, config.options["advanced_options:log_file_name"]) == (2, "a.log")
+    assert prepare(config).frames and not caplog.text
+    read(CURRENT, quantRangeExpansionFactor=1.5)
+    assert "quantRangeExpansionFactor = 1.5: ignored" in caplog.text
+    with pytest.raises(Error, match="raw YUV frames are not read"):
+        read(CURRENT, inFileFormat=1, inYuvFormat=0)
+
+
+def test_all_six_dimensions():
+    g = GraphBuilder()
+    onnx.save(g.model(g.op("Neg", g.input([1] * 6, declared=[None] * 6))), "models/m.onnx")
+    sizes = {"numBatches": 2, "inDIM1": 3, "inDIM2": 4, "inNumChannels": 5, "inHeight": 6, "inWidth": 7}
+    assert model_sees(CURRENT, inFileFormat=4, **sizes).shape == (2, 3, 4, 5, 6, 7)
+
+
+def test_deep_images_keep_their_values_if_the_data_is_said_to_be_wide():
+    Path("a.png").write_bytes(png(PIXELS.astype(np.uint16) * 16))
+    np.testing.assert_array_equal(model_sees(CURRENT, inElementType=2), PLANES // 16)
+    np.testing.assert_array_equal(model_sees(CURRENT, rawDataInElementType=2, inQuantFactor=2), PLANES * 8)
 
 
 def test_raw_integers_are_codes_and_raw_floats_are_values():

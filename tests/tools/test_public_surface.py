@@ -9,8 +9,8 @@ import typer
 import tidl_ep
 from tidl_ep._tools.cli import app
 
-TOOLS = "check compile run compare bench inspect import_config write_report"
-TYPES = "Preprocessing Runtime Error Placement Compilation Comparison Benchmark Inspection Import"
+TOOLS = "check compile run compare bench inspect convert import_config write_report"
+TYPES = "Preprocessing Runtime Error Placement Compilation Comparison Benchmark Inspection Conversion Import"
 PLUGIN = "get_library_path get_ep_name get_ep_names out_of_range"
 
 IMAGES = "--data --mean --scale --bgr --resize --resize-to --size --keep-values"
@@ -22,6 +22,7 @@ FLAGS = {
     "compare": f"--target-db --no-advice --frames --html {IMAGES} {SESSION}",
     "bench": f"--runs {IMAGES} {SESSION}",
     "inspect": "--shape --html --json",
+    "convert": "-o --output --weights --shape --from --to --json",
     "import": SESSION,
 }
 MANUAL = (Path(__file__).parents[2] / "docs/commands.md").read_text()

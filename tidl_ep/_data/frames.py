@@ -79,7 +79,7 @@ def picture_frames(
     pictures: Sequence[Picture],
     inputs: Sequence[Input],
     rules: Sequence[Preprocessing],
-    deep_remedy: str = "raw data (inFileFormat = 1) would keep the stored values",
+    deep_remedy: str = "rawDataInElementType = 2, or 6 for floats, would keep the stored values",
 ) -> list[Frame]:
     if not pictures:
         return []

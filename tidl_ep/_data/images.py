@@ -19,6 +19,7 @@ Size = tuple[int, int]  # width, height
 _Colour = float | tuple[int, ...] | None
 
 MAX_SIDE = 16384
+_LEAST_SHARE_IN_RANGE = 0.6  # of the pixel values, for a quantized input; [-1, 1] for [0, 1] gives a half
 _PAD_GREY = 114  # what the YOLO family is trained with
 
 
@@ -154,6 +155,8 @@ class ImageReader:
                 raise Error(f"the {name} has {len(numbers)} numbers, but {target} has {channels} channels")
         with np.errstate(invalid="ignore", over="ignore"):
             values = (pixels - np.asarray(rule.mean, np.float32)) * np.asarray(rule.scale, np.float32)
+            if target.dtype.kind in "iu" and pixels.dtype == np.uint8:
+                values = self._codes(values)
             if target.dtype.kind in "iu":
                 # Resizing leaves fractions in stored values. A picture from 0 to 1 would not survive rounding.
                 values = np.rint(values) if pixels.dtype.kind == "f" and np.abs(values).max() > 1 else values
@@ -166,6 +169,23 @@ class ImageReader:
                 "this mean and scale; change those, or leave them out if the model applies them itself"
             )
         return values
+
+    def _codes(self, values: np.ndarray) -> np.ndarray:
+        """For an integer input. The choice rests on all of 0 to 255, so that every image is treated alike."""
+        target, rule, limits = self._target, self._rule, np.iinfo(self._target.dtype)
+        if target.dtype == np.int8 and set(rule.mean) == {0} and set(rule.scale) == {1}:
+            return values - 128
+        possible = (np.arange(256)[:, None] - np.asarray(rule.mean)) * np.asarray(rule.scale)
+        if target.code_format is None or np.array_equal(possible, np.rint(possible).clip(limits.min, limits.max)):
+            return values
+        scale, zero_point = target.code_format
+        low, high = ((end - zero_point) * scale for end in (limits.min, limits.max))
+        if np.mean((low - scale <= possible) & (possible <= high + scale)) < _LEAST_SHARE_IN_RANGE:
+            raise Error(
+                f"{target} stands for {low:g} to {high:g}, but this mean and scale give {possible.min():g} to "
+                f"{possible.max():g}; change those, or leave them out to feed the pixels as its integers"
+            )
+        return (np.rint(values / np.float32(scale)) + zero_point).clip(limits.min, limits.max)
 
 
 def _in_mode(image: Image.Image, mode: str) -> Image.Image:

@@ -10,6 +10,7 @@ import onnx
 from .._files import Error
 
 IMAGE_CHANNELS = (1, 3, 4)
+_REARRANGING = ("Identity", "Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Input:
     name: str
     dtype: np.dtype
     shape: tuple[int | None, ...] | None  # None is a size, or a rank, that the model leaves open
+    code_format: tuple[float, int] | None = None  # the scale and zero point with which the model reads its integers
 
     @property
     def channels_last(self) -> bool:
@@ -55,5 +57,27 @@ def model_inputs(model: onnx.ModelProto) -> list[Input]:
         if not value.type.tensor_type.elem_type:
             raise Error(f"the model's input '{value.name}' is not a tensor; feed it from a script")
         dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-        inputs.append(Input(value.name, dtype, declared_shape(value)))
+        code_format = _code_format(model.graph, value.name) if dtype.kind in "iu" and dtype.itemsize <= 2 else None
+        inputs.append(Input(value.name, dtype, declared_shape(value), code_format))
     return inputs
+
+
+def _code_format(graph: onnx.GraphProto, name: str) -> tuple[float, int] | None:
+    """That of the first node to give the integers a meaning, if it has one constant scale."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    forms = {name}
+    for node in graph.node:
+        if node.op_type == "Constant" and node.output and node.attribute:
+            constants[node.output[0]] = node.attribute[0].t
+        elif not forms.intersection(node.input[:1]):
+            continue
+        elif node.op_type in _REARRANGING:
+            forms.update(node.output)
+        elif node.op_type.startswith(("DequantizeLinear", "QLinear", "QGemm")):
+            try:
+                stored = [constants[operand] for operand in node.input[1:3] if operand]
+                scale, *zero_point = (onnx.numpy_helper.to_array(tensor).item() for tensor in stored)
+            except (KeyError, ValueError, TypeError, OSError, onnx.checker.ValidationError):
+                return None
+            return (float(scale), int(sum(zero_point))) if 0 < scale < math.inf else None
+    return None

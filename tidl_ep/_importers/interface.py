@@ -8,6 +8,8 @@ import onnx
 
 from .._data.inputs import Input
 
+END_EARLIER = "`tidl-ep convert --to TENSOR` or outDataNamesList can end the network earlier"
+
 Shapes = list[tuple[int | None, ...] | None]
 
 

@@ -20,7 +20,7 @@ def read_onnx(path: Path, weights: bool = True) -> onnx.ModelProto:
     except (onnx.checker.ValidationError, ValueError) as error:
         raise Error(f"cannot read the weights of {path}: {error}") from error
     if not model.graph.output:
-        raise Error(f"{path} is not an ONNX model; `tidl-ep import` converts Caffe, TensorFlow and TFLite models")
+        raise Error(f"{path} is not an ONNX model; other formats are known by their suffixes: .tflite, .prototxt, .pb")
     return model
 
 

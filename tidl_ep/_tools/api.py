@@ -6,6 +6,7 @@ from .commands.bench import Benchmark, bench
 from .commands.check import Placement, check
 from .commands.compare import Comparison, compare
 from .commands.compile import Compilation, compile
+from .commands.convert import Conversion, convert
 from .commands.import_config import Import, import_config
 from .commands.inspect import Inspection, inspect
 from .commands.run import run
@@ -16,6 +17,7 @@ __all__ = [
     "Benchmark",
     "Comparison",
     "Compilation",
+    "Conversion",
     "Error",
     "Import",
     "Inspection",
@@ -26,6 +28,7 @@ __all__ = [
     "check",
     "compare",
     "compile",
+    "convert",
     "import_config",
     "inspect",
     "run",

@@ -22,7 +22,7 @@ class ResizeRule(StrEnum):
     pad = "pad"
 
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX model.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX, TFLite, Caffe or TensorFlow model.")]
 Artifacts = Annotated[Path, Argument(metavar="DIR", help="An artifacts folder.")]
 Data = Annotated[
     list[Path] | None,

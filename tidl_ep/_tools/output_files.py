@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,16 @@ from .._data.folders import list_folder
 from .._data.frames import holds_frames
 from .._data.image_files import is_image
 from .._files import Error, write_file
+from .._importers.formats import locate
 
 
 def files_read(model: Path | None = None, artifacts: Path | None = None, data: Iterable[Path] = ()) -> Iterator[Path]:
     """Also those that the command line does not name: external weights, and what the folders hold."""
     if model:
         yield model
+        with suppress(Error):  # which the command itself reports
+            request = locate(model)[1]
+            yield from filter(None, (request.path, request.weights))
         yield from (model.parent / name for name in ModelFiles.read(model).external_data)
     if artifacts:
         yield from (*artifacts.glob("*.bin"), *artifacts.glob("*.txt"))

@@ -18,6 +18,7 @@ from .._compiler.options import Options
 from .._compiler.write.artifacts import Artifacts, read_artifacts
 from .._data.frames import Feed
 from .._files import Error
+from .._importers.formats import converted
 from .._plugin import EXECUTION_PROVIDER
 
 MAX_THREADS = 1024
@@ -66,7 +67,7 @@ def session_options(runtime: Runtime) -> Any:
 class Session:
     def __init__(self, model: FilePath | bytes, settings: Any, provider: str = _CPU, /, **options: object) -> None:
         providers = {provider: {key: str(value) for key, value in options.items()}, _CPU: {}}
-        source = model if isinstance(model, bytes) else os.fspath(model)
+        source = model if isinstance(model, bytes) else converted(Path(model)) or os.fspath(model)
         self._quiet = ort.RunOptions()
         self._quiet.log_severity_level = 4  # an error is raised, so it need not be logged as well
         with plain_errors():

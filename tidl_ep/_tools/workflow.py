@@ -12,7 +12,7 @@ from .._compiler.write.record import Record
 from .._data.frames import Data, Frame, find_frames
 from .._data.images import Preprocessing, changed_fields
 from .._data.inputs import Input, model_inputs
-from .._importers.onnx_files import read_onnx
+from .._importers.formats import read_model
 from .._plugin import COMPILATION_PROVIDER
 from .sessions import (
     FilePath,
@@ -32,7 +32,7 @@ Images = Preprocessing | Mapping[str, Any] | None
 
 
 def inputs_of(model: FilePath) -> list[Input]:
-    return model_inputs(read_onnx(Path(model), weights=False))
+    return model_inputs(read_model(Path(model), weights=False))
 
 
 def image_rule(images: Images, artifacts: FilePath | None = None) -> Preprocessing:

@@ -74,3 +74,31 @@ def test_an_operator_that_tf2onnx_lacks_is_named():
 def test_another_kind_of_file_is_refused(model_type):
     with pytest.raises(tidl_ep.Error, match=r"a\.png is not a"):
         prepare(read_config(Path("net.pb.txt"), {"modelType": model_type, "inputNetFile": "a.png"}))
+
+
+@pytest.mark.parametrize("shape", [None, (None, None, None, 3)])
+def test_the_configuration_gives_a_placeholder_its_sizes(shape):
+    function = tf.function(network).get_concrete_function(tf.TensorSpec(shape, name="image"))
+    Path("net.pb").write_bytes(function.graph.as_graph_def(add_shapes=True).SerializeToString())
+    prepared = prepare(read_config(Path("net.pb.txt"), {"inWidth": 20, "inHeight": 16, "inNumChannels": 3}))
+    expected = network(((PIXELS[None] - np.array([120, 128, 136])) / 128).astype("f")).numpy()
+    np.testing.assert_allclose(run_on_cpu(prepared.model, prepared.frames[0].load())[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("element_type", "factor"), [(1, 128), (0, 256)])
+def test_the_older_dialects_default_factor(element_type, factor):
+    Path("older.txt").write_text(CONFIG.format("net.pb").partition("inData")[0] + "sampleInData = a.png")
+    prepared = prepare(read_config(Path("older.txt"), {"preProcType": 5, "inElementType": element_type}))
+    expected = network((PIXELS[None].astype("f") - 128) / factor).numpy()
+    np.testing.assert_allclose(run_on_cpu(prepared.model, prepared.frames[0].load())[0], expected, atol=1e-4)
+
+
+def test_the_artifacts_of_a_frozen_graph_fit_any_later_conversion():
+    images = tidl_ep.Preprocessing(scale=[1 / 255])
+    compiled = tidl_ep.compile("net.pb", "a.png", images=images)
+    assert compiled.placement.cpu_nodes == 0
+    direct, converted = (
+        tidl_ep.run(model, compiled.artifacts, "a.png", images=images)
+        for model in ("net.pb", tidl_ep.convert("net.pb").model)
+    )
+    np.testing.assert_equal(direct, converted)

@@ -110,7 +110,9 @@ def _agree(expected: np.ndarray, actual: np.ndarray) -> bool:
     if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
         return False
     if expected.dtype != FLOAT:
-        return bool(np.count_nonzero(expected != actual) <= _MAX_DIFFERING_INTEGERS * expected.size)
+        # The last bits of a float often decide a 16-bit code.
+        differing = np.abs(expected.astype(np.int32) - actual) > 1 if expected.dtype == np.int16 else expected != actual
+        return bool(np.count_nonzero(differing) <= _MAX_DIFFERING_INTEGERS * expected.size)
     finite = np.isfinite(expected)
     signal = expected[finite].astype(np.float64)
     tolerance = _MAX_DISAGREEMENT * np.sum(signal**2) + expected.size * float(np.finfo(FLOAT).eps) ** 2

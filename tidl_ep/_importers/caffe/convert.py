@@ -8,11 +8,12 @@ from typing import cast
 
 import numpy as np
 import onnx
-from onnx import helper
 
 from ..._data.inputs import Input
-from ..interface import Importer, Request
-from .graph import MAX_ELEMENTS, OPSET, Graph, Layer, Shape
+from ..interface import END_EARLIER, Importer, Request
+from ..onnx_graph import MAX_ELEMENTS, OnnxGraph
+from . import sampling  # noqa: F401  (registers its converters)
+from .graph import OPSET, Layer, Mask, Shape
 from .layers import CONVERTERS, MANY_BOTTOMS, canonical
 from .prototxt import Message, read_prototxt
 from .weights import read_weights
@@ -31,40 +32,42 @@ def convert_caffe(
     resize: Callable[[dict[str, Shape]], list[Shape]] = lambda inputs: list(inputs.values()),
 ) -> onnx.ModelProto:
     """`outputs` are the blobs at which to stop, and `resize` may change the shapes of the inputs."""
-    net, graph = read_prototxt(prototxt), Graph()
+    net, graph = read_prototxt(prototxt), OnnxGraph(OPSET)
     messages = [message for message in net.children("layer") + net.children("layers") if _is_deployed(message)]
     inputs = _declared_inputs(net, messages)
     for name, shape in zip(inputs, resize(inputs), strict=True):
         if not name or not shape or math.prod(shape) > MAX_ELEMENTS:
             raise net.error(f"the input '{name}' cannot have the shape {list(shape)}")
-        graph.declare(name, shape)
-        graph.proto.input.append(helper.make_value_info(name, graph.types[name]))
-    messages = [message for message in messages if canonical(message.text("type")) not in ("input", "silence")]
+        graph.declare(name, shape, np.dtype(np.float32))
+    messages = [message for message in messages if canonical(message.text("type")) != "input"]
     messages = _needed_for(outputs, messages) if outputs else messages
     weights = read_weights(caffemodel)
 
     tensors = {name: name for name in inputs}  # what each blob holds now; layers may overwrite blobs in place
     unread: dict[str, None] = {}
     node_names = {}
+    masks: dict[str, Mask] = {}
     for message in messages:
         name, bottoms, tops = message.text("name"), message.texts("bottom"), message.texts("top")
-        layer = Layer(graph, message, name, [tensors.get(b, "") for b in bottoms], len(tops), weights.get(name, []))
+        sources = [tensors.get(bottom, "") for bottom in bottoms]
+        layer = Layer(graph, message, name, sources, len(tops), weights.get(name, []), masks)
         for bottom in bottoms:
             layer.require(bottom in tensors, f"no earlier layer writes its bottom '{bottom}'")
             unread.pop(bottom, None)
+        if canonical(message.text("type")) == "silence":  # it only keeps its bottoms from being outputs
+            continue
         layer.require(all(tops), "a top has no name")
         results = _convert_layer(layer)
         tensors.update(zip(tops, results, strict=True))
         unread.update(dict.fromkeys(tops))
         node_names[results[0]] = name
-    for name in outputs or unread:
+    for name in outputs:
         if name not in tensors:
             raise net.error(f"there is no blob '{name}'")
-        graph.proto.output.append(helper.make_value_info(tensors[name], graph.types[tensors[name]]))
-    if not graph.proto.node:
-        raise net.error("the network has no layers")
-    _rename(graph, {tensor: blob for blob, tensor in tensors.items()}, node_names)
-    return helper.make_model(graph.proto, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=8)
+    if not graph.nodes or not (outputs or unread):
+        raise net.error("the network has no layers, or no outputs")
+    ends = [tensors[name] for name in outputs or unread]
+    return graph.model("caffe", list(inputs), ends, *_free_names(graph, tensors, node_names))
 
 
 def _is_deployed(layer: Message) -> bool:
@@ -104,9 +107,7 @@ def _needed_for(outputs: Sequence[str], layers: list[Message]) -> list[Message]:
 def _convert_layer(layer: Layer) -> list[str]:
     written = layer.message.text("type")
     kind = canonical(written)
-    layer.require(
-        kind in CONVERTERS, f"the type '{written}' is not supported; outDataNamesList can end the network earlier"
-    )
+    layer.require(kind in CONVERTERS, f"the type '{written}' is not supported; {END_EARLIER}")
     counts = MANY_BOTTOMS.get(kind, (1,))
     layer.require(layer.bottoms and layer.top_count, "it needs a bottom and a top")
     layer.require(counts is None or len(layer.bottoms) in counts, f"it cannot take {len(layer.bottoms)} bottoms")
@@ -119,18 +120,16 @@ def _convert_layer(layer: Layer) -> list[str]:
     return results
 
 
-def _rename(graph: Graph, blob_names: dict[str, str], node_names: dict[str, str]) -> None:
-    """Give each blob's name to its last contents, and each layer's to its last node, where the name is free."""
-    free = {tensor: blob for tensor, blob in blob_names.items() if blob not in graph.shapes}
-    taken = {node.name for node in graph.proto.node}
-    for node in graph.proto.node:
-        if (name := node_names.get(node.name)) and name not in taken:
-            node.name = name
+def _free_names(
+    graph: OnnxGraph, tensors: dict[str, str], layer_names: dict[str, str]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Each blob's name for its last contents, and each layer's for its last node, where the name is free."""
+    taken, node_names = {node.name for node in graph.nodes}, {}
+    for node, name in layer_names.items():
+        if name and name not in taken:
+            node_names[node] = name
             taken.add(name)
-        for names in (node.input, node.output):
-            names[:] = [free.get(name, name) for name in names]
-    for value in graph.proto.output:
-        value.name = free.get(value.name, value.name)
+    return {tensor: blob for blob, tensor in tensors.items() if blob not in graph.shapes}, node_names
 
 
 def _convert(request: Request) -> onnx.ModelProto:

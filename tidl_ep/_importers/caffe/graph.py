@@ -1,51 +1,37 @@
-"""Collects the ONNX nodes of a Caffe network. Shapes are static, and known as soon as a node is added."""
+"""One Caffe layer, as its converter sees it. All shapes are static."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
-from ..._data.inputs import declared_shape
 from ..._files import Error
+from ..onnx_graph import ConversionError, OnnxGraph
 from .prototxt import Message
 
 OPSET = 17
-MAX_ELEMENTS = 1 << 31
 
 Shape = tuple[int, ...]
 
 
-@dataclass
-class Graph:
-    proto: onnx.GraphProto = field(default_factory=lambda: onnx.GraphProto(name="caffe"))
-    shapes: dict[str, Shape] = field(default_factory=dict)
-    types: dict[str, onnx.TypeProto] = field(default_factory=dict)
-    constants: dict[str, onnx.TensorProto] = field(default_factory=dict)
+@dataclass(frozen=True)
+class Mask:
+    """What a max pooling tells the Upsample that undoes it."""
 
-    def declare(self, name: str, shape: Sequence[int], element_type: int = onnx.TensorProto.FLOAT) -> None:
-        self.shapes[name], self.types[name] = tuple(shape), helper.make_tensor_type_proto(element_type, shape)
-
-    def unused_name(self, wanted: str) -> str:
-        name, count = wanted, 0
-        while name in self.shapes:
-            name = f"{wanted}_{(count := count + 1)}"
-        return name
+    positions: str  # channels last
+    window: list[int]
+    sizes: Shape  # the height and width before pooling
 
 
 @dataclass
 class Layer:
-    """One Caffe layer, as its converter sees it."""
-
-    graph: Graph
+    graph: OnnxGraph
     message: Message
     name: str
     bottoms: list[str]  # as ONNX tensors
     top_count: int
     blobs: list[np.ndarray]
+    masks: dict[str, Mask]  # of the whole network, by tensor
 
     @property
     def x(self) -> str:
@@ -53,7 +39,10 @@ class Layer:
 
     @property
     def shape(self) -> Shape:
-        return self.graph.shapes[self.x]
+        return self.shape_of(self.x)
+
+    def shape_of(self, tensor: str) -> Shape:
+        return cast(Shape, self.graph.shapes[tensor])
 
     def error(self, problem: str) -> Error:
         return self.message.error(f"layer '{self.name}': {problem}")
@@ -83,31 +72,12 @@ class Layer:
 
     def node(self, op_type: str, *inputs: str | np.ndarray | float | list[int], **attributes: Any) -> str:
         """Add a node with one output. Arrays and floats become float32 constants, and lists int64 ones."""
-        graph = self.graph
-        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        output = graph.unused_name(f"{self.name}/{op_type}")
-        node = helper.make_node(op_type, names, [output], output, **attributes)
-        try:
-            schema = onnx.defs.get_schema(op_type, OPSET)
-            types = {"": onnx.TypeProto()} | {name: graph.types[name] for name in names if name}
-            known = {name: graph.constants[name] for name in names if name in graph.constants}
-            result = onnx.shape_inference.infer_node_outputs(schema, node, types, known)[output]
-        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
-            raise self.error(f"its inputs and parameters do not fit together: {error}") from error
-        shape = declared_shape(onnx.ValueInfoProto(type=result))
-        sizes = [size or 0 for size in shape or ()]
-        self.require(shape is not None and all(sizes), f"it has no output for an input of shape {list(self.shape)}")
-        self.require(math.prod(sizes) <= MAX_ELEMENTS, f"its output of shape {sizes} is too large")
-        graph.declare(output, sizes, result.tensor_type.elem_type)
-        graph.proto.node.append(node)
-        return output
-
-    def _constant(self, value: np.ndarray | float | list[int]) -> str:
         with np.errstate(over="ignore"):
-            array = np.asarray(value, np.int64 if isinstance(value, list) else np.float32)
-        tensor = numpy_helper.from_array(array, self.graph.unused_name(f"{self.name}/constant"))
-        self.graph.proto.initializer.append(tensor)
-        self.graph.declare(tensor.name, array.shape, tensor.data_type)
-        if isinstance(value, list):  # shape inference reads only these
-            self.graph.constants[tensor.name] = tensor
-        return tensor.name
+            operands = [x.astype(np.float32) if isinstance(x, np.ndarray) else x for x in inputs]
+        try:
+            (output,) = self.graph.add(self.name, op_type, *operands, **attributes)
+        except ConversionError as error:
+            raise self.error(str(error)) from error
+        shape = self.graph.shapes[output]
+        self.require(shape is not None and all(shape), f"it has no output for an input of shape {list(self.shape)}")
+        return output

@@ -13,7 +13,15 @@ from .prototxt import Message
 
 Converter = Callable[[Layer], str | list[str]]
 CONVERTERS: dict[str, Converter] = {}
-MANY_BOTTOMS = {"concat": None, "eltwise": None, "scale": (1, 2), "bias": (1, 2), "crop": (2,), "axpy": (3,)}
+MANY_BOTTOMS = {
+    "upsample": (1, 2),
+    "concat": None,
+    "eltwise": None,
+    "scale": (1, 2),
+    "bias": (1, 2),
+    "crop": (2,),
+    "axpy": (3,),
+}
 
 
 def canonical(layer_type: str) -> str:
@@ -29,7 +37,7 @@ def converts(*layer_types: str) -> Callable[[Converter], Converter]:
     return register
 
 
-def _pair(layer: Layer, parameters: Message, name: str, default: int, least: int) -> list[int]:
+def height_and_width(layer: Layer, parameters: Message, name: str, default: int, least: int) -> list[int]:
     """Height and width, from `stride`, two of them, or `stride_h` and `stride_w`."""
     both = parameters.integers(name, least) or [default]
     layer.require(len(both) <= 2, f"{name} has {len(both)} values; only 2-D layers are supported")
@@ -45,7 +53,7 @@ def _convolve(layer: Layer, op_type: str, default_groups: int) -> str:
     layer.require(outputs, "num_output is missing")
     layer.require(layer.axis(parameters, 1) == 1, "only axis 1 is supported")
     layer.require(channels % groups == outputs % groups == 0, f"{groups} groups do not divide its channels")
-    kernel = _pair(layer, parameters, "kernel_size", 0, 1)
+    kernel = height_and_width(layer, parameters, "kernel_size", 0, 1)
     leading = (outputs, channels // groups) if op_type == "Conv" else (channels, outputs // groups)
     return layer.node(
         op_type,
@@ -54,9 +62,9 @@ def _convolve(layer: Layer, op_type: str, default_groups: int) -> str:
         *([layer.blob(1, outputs)] if parameters.flag("bias_term", True) else []),
         kernel_shape=kernel,
         group=groups,
-        strides=_pair(layer, parameters, "stride", 1, 1),
-        dilations=_pair(layer, parameters, "dilation", 1, 1),
-        pads=_pair(layer, parameters, "pad", 0, 0) * 2,
+        strides=height_and_width(layer, parameters, "stride", 1, 1),
+        dilations=height_and_width(layer, parameters, "dilation", 1, 1),
+        pads=height_and_width(layer, parameters, "pad", 0, 0) * 2,
     )
 
 
@@ -74,37 +82,6 @@ def _inner_product(layer: Layer) -> str:
     bias = [layer.blob(1, outputs)] if parameters.flag("bias_term", True) else []
     y = layer.node("Gemm", layer.node("Flatten", layer.x, axis=axis), weights, *bias, transB=1)
     return y if axis == 1 else layer.node("Reshape", y, [*layer.shape[:axis], outputs])
-
-
-@converts("Pooling")
-def _pooling(layer: Layer) -> str:
-    parameters, sizes = layer.message.child("pooling_param"), layer.image_shape()[2:]
-    op_type = "MaxPool" if parameters.choice("pool", ["MAX", "AVE"], "MAX") == "MAX" else "AveragePool"
-    strides, pads = _pair(layer, parameters, "stride", 1, 1), _pair(layer, parameters, "pad", 0, 0)
-    rounding = parameters.choice("round_mode", ["CEIL", "FLOOR"], "CEIL")
-    round_up = parameters.flag("ceil_mode", rounding == "CEIL")
-    if parameters.flag("global_pooling", False):
-        return layer.node(f"Global{op_type}", layer.x)
-    kernel = _pair(layer, parameters, "kernel_size", 0, 1)
-    # ONNX's ceil_mode has changed its meaning over time, so the last window's overhang is explicit padding.
-    ends, counted = [], []
-    for size, window, stride, pad in zip(sizes, kernel, strides, pads, strict=True):
-        layer.require(
-            pad < window < size + 2 * pad + stride, f"a window of {window} does not fit its input and padding"
-        )
-        starts = range(0, min(size + 2 * pad - window + (stride if round_up else 1), size + pad), stride)
-        layer.require(starts, f"a window of {window} does not fit its input")
-        ends.append(max(0, starts[-1] + window - size - pad))
-        counted.append((len(starts), min(window, size + 2 * pad - starts[-1]) / window))
-    attributes = {"kernel_shape": kernel, "strides": strides, "pads": pads + ends}
-    if op_type == "MaxPool" or not any(pads):
-        return layer.node(op_type, layer.x, **attributes)
-    # Caffe's average counts the padding, but not the overhang.
-    y = layer.node(op_type, layer.x, count_include_pad=1, **attributes)
-    for (count, share), shape in zip(counted, ((-1, 1), (-1,)), strict=True):
-        if share < 1:
-            y = layer.node("Mul", y, np.append(np.ones(count - 1), 1 / share).reshape(shape))
-    return y
 
 
 @converts("ReLU")
@@ -165,25 +142,37 @@ def _prelu(layer: Layer) -> str:
 def _batch_norm(layer: Layer) -> str:
     parameters = layer.message.child("batch_norm_param")
     layer.require(parameters.flag("use_global_stats", True), "use_global_stats is false, which is for training")
-    # NVIDIA's and TI's forks add a scale and a bias: behind the statistics, or in earlier versions before them.
-    affine = parameters.flag("scale_bias", False) or len(layer.blobs) == 5
-    first = 2 if len(layer.blobs) == 5 and layer.blobs[2].size > 1 else 0
-    mean, variance = (_channel_values(layer, first + i, shared=False).ravel() for i in range(2))
-    scale, bias = np.ones_like(mean), np.zeros_like(mean)
-    if affine:
-        scale, bias = (layer.blob((0 if first else 3) + i, mean.size) for i in range(2))
-    if first or not affine:  # sums, with their weight; the later forks store plain averages
-        count = float(layer.blob(first + 2, 1)[0])
-        mean, variance = (values * (1 / count if count else 0) for values in (mean, variance))
-    epsilon = parameters.number("eps", 1e-5)
+    epsilon, places = parameters.number("eps", 1e-5), _blob_order(layer, parameters.flag("scale_bias", False))
+    mean, variance, *affine = (_channel_values(layer, index, shared=False).ravel() for index in places)
+    count = 0.0 if affine else float(layer.blob(2, 1)[0])
+    if count:  # BVLC stores sums, and their weight. The forks store averages, and write 0 or 1 here.
+        mean, variance = mean / count, variance / count
+    elif places[0] == 0:  # from 0.16 on
+        epsilon = max(epsilon, 1e-5)
+    scale, bias = affine or (np.ones_like(mean), np.zeros_like(mean))
     return layer.node("BatchNormalization", layer.x, scale, bias, mean, variance, epsilon=epsilon)
+
+
+def _blob_order(layer: Layer, scale_bias: bool) -> tuple[int, ...]:
+    """Where the mean, the variance, the scale and the bias lie. NVIDIA's fork, and so TI's, has moved them twice."""
+    blobs = layer.blobs
+    if len(blobs) != 5:
+        layer.require(len(blobs) in (0, 3), f"it has {len(blobs)} blobs in the .caffemodel, not 3 or 5")
+        return (0, 1, 3, 4) if scale_bias else (0, 1)
+    if blobs[0].size == 1:
+        layer.require(scale_bias, "with one channel, the order of its blobs cannot be told; use Caffe 0.16 or later")
+    elif blobs[4].size == 1:  # 0.15
+        return 2, 3, 0, 1
+    elif blobs[0].shape == (1, blobs[0].size, 1, 1):  # 0.14 with cuDNN
+        return 3, 4, 0, 1
+    return 0, 1, 3, 4
 
 
 def _aligned_operand(layer: Layer, parameters: Message, blob: int) -> str | np.ndarray:
     """The second bottom or a blob, shaped to line up with the first bottom from `axis` on."""
     axis, count = layer.axis(parameters, 1), parameters.integer("num_axes", 1, -1)
     if len(layer.bottoms) == 2:
-        sizes = layer.graph.shapes[layer.bottoms[1]]
+        sizes = layer.shape_of(layer.bottoms[1])
     else:
         sizes = layer.shape[axis:] if count < 0 else layer.shape[axis : axis + count]
     shape = [*sizes, *[1] * (len(layer.shape) - axis - len(sizes))]
@@ -211,6 +200,8 @@ def _eltwise(layer: Layer) -> str:
     op_type = {"PROD": "Mul", "SUM": "Add", "MAX": "Max"}[parameters.choice("operation", ["PROD", "SUM", "MAX"], "SUM")]
     factors = parameters.numbers("coeff") or [1.0] * len(layer.bottoms)
     layer.require(len(factors) == len(layer.bottoms) > 1, "it needs two or more bottoms, and a coeff for all or none")
+    layer.require(op_type != "Mul" or set(factors) == {1}, "a product takes no coeff")
+    factors = factors if op_type == "Add" else [1.0] * len(factors)  # Caffe ignores those of a maximum
     terms = [
         x if factor == 1 else layer.node("Mul", x, factor) for x, factor in zip(layer.bottoms, factors, strict=True)
     ]
@@ -279,7 +270,7 @@ def _slice(layer: Layer) -> list[str]:
 
 @converts("Crop")
 def _crop(layer: Layer) -> str:
-    parameters, like = layer.message.child("crop_param"), layer.graph.shapes[layer.bottoms[1]]
+    parameters, like = layer.message.child("crop_param"), layer.shape_of(layer.bottoms[1])
     axes = list(range(layer.axis(parameters, 2), len(layer.shape)))
     starts = parameters.integers("offset", 0) or [0]
     starts *= len(axes) if len(starts) == 1 else 1
@@ -307,7 +298,7 @@ def _reshape(layer: Layer) -> str:
     shape = [*layer.shape[:start], *parameters.child("shape").integers("dim", -1), *layer.shape[end:]]
     layer.require(0 < len(shape) <= 32 and math.prod(filter(None, shape)) ** 2 < 1 << 62, "its shape is out of range")
     y = layer.node("Reshape", layer.x, shape)
-    layer.require(math.prod(layer.graph.shapes[y]) == math.prod(layer.shape), "it changes the number of elements")
+    layer.require(math.prod(layer.shape_of(y)) == math.prod(layer.shape), "it changes the number of elements")
     return y
 
 
@@ -326,13 +317,3 @@ def _shuffle_channel(layer: Layer) -> str:
     layer.require(channels % groups == 0, f"{groups} groups do not divide its channels")
     grouped = layer.node("Reshape", layer.x, [batch, groups, channels // groups, height, width])
     return layer.node("Reshape", layer.node("Transpose", grouped, perm=[0, 2, 1, 3, 4]), list(layer.shape))
-
-
-@converts("Interp")
-def _interp(layer: Layer) -> str:
-    parameters, shape = layer.message.child("interp_param"), layer.image_shape()
-    layer.require(not parameters.integer("pad_beg", 0) and not parameters.integer("pad_end", 0), "it must not crop")
-    shrink, zoom = parameters.integer("shrink_factor", 1, 1), parameters.integer("zoom_factor", 1, 1)
-    height, width = ((size - 1) // shrink * zoom + 1 for size in shape[2:])
-    sizes = [*shape[:2], parameters.integer("height", height, 1), parameters.integer("width", width, 1)]
-    return layer.node("Resize", layer.x, "", "", sizes, mode="linear", coordinate_transformation_mode="align_corners")

@@ -58,7 +58,7 @@ def read_weights(path: Path) -> dict[str, list[np.ndarray]]:
 
 
 def _array(blob: Any) -> np.ndarray:
-    if blob.raw_data:
+    if blob.raw_data and not (blob.double_data or blob.data):
         values = np.frombuffer(blob.raw_data[0], _RAW_TYPES[(blob.raw_data_type or [1])[0]]).astype(np.float32)
     else:
         values = np.fromiter(blob.double_data or blob.data, np.float32)

@@ -7,13 +7,11 @@ import onnx
 
 from ..._data.inputs import Input
 from ..._files import Error
-from ..interface import Request
+from ..interface import END_EARLIER, Request
 from ..onnx_graph import ConversionError, OnnxGraph, Shape
 from .operation import FLOAT, Conversion, Operation, Value, native, require
 from .operators import CONVERTERS
 from .reader import Network, Operator, Tensor, read_network
-
-OPSET = 21  # the first with 16-bit codes
 
 _OPEN_SIZES = "; the inputs have open sizes, which `tidl-ep convert --shape`, or inWidth and inHeight, can settle"
 
@@ -27,7 +25,7 @@ def convert_tflite(request: Request) -> onnx.ModelProto:
     operators = _needed_for(outputs, inputs, network.operators)
     _refuse_unsupported(request, operators, [*inputs, *outputs])
 
-    graph = OnnxGraph(OPSET)
+    graph = OnnxGraph(_opset(network))
     # Names may be empty or repeated. The ends choose first.
     tensors = dict.fromkeys((*inputs, *outputs, *network.tensors))
     conversion = Conversion(graph, {tensor: graph.new_name(tensor.name or "tensor") for tensor in tensors}, set(inputs))
@@ -75,11 +73,16 @@ def _refuse_unsupported(request: Request, operators: list[Operator], ends: list[
         raise Error(f"{request.path} is compiled for the Edge TPU (edgetpu-custom-op); use the model from before that")
     if unknown:
         listed = ", ".join(f"{kind} (at '{name}')" for kind, name in sorted(unknown.items())[:20])
-        remedy = "`tidl-ep convert --to TENSOR` or outDataNamesList can end the network earlier"
-        raise Error(f"{request.path} has operators that are not supported: {listed}; {remedy}")
+        raise Error(f"{request.path} has operators that are not supported: {listed}; {END_EARLIER}")
     for tensor in (*ends, *(tensor for op in operators for tensor in (*op.inputs, *op.outputs))):
         if tensor and tensor.obstacle:
             raise Error(f"{request.path}: the tensor '{tensor.name}' {tensor.obstacle}, which is not supported")
+
+
+def _opset(network: Network) -> int:
+    """16-bit codes need 21, but at 21 ONNX Runtime's CPU provider spoils int8 models as it optimises them."""
+    wide = any(t.quantization and t.dtype.itemsize == 2 for t in network.tensors)
+    return 21 if wide or any(op.kind == "FAKE_QUANT" for op in network.operators) else 20
 
 
 def _input_shape(tensor: Tensor) -> Shape:
@@ -117,6 +120,7 @@ def _convert_operator(op: Operation) -> None:
         if tensor not in op.conversion.inputs:  # or else the network is cut here
             require(tensor not in op.conversion.values, "another operator writes that tensor too")
             op.conversion.values[tensor] = _in_format(op, tensor, result)
+            op.conversion.writers[tensor] = op
 
 
 def _in_format(op: Operation, tensor: Tensor, result: Value | str) -> Value:

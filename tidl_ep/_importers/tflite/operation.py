@@ -39,6 +39,7 @@ class Conversion:
     names: dict[Tensor, str]
     inputs: set[Tensor]
     values: dict[Tensor, Value] = field(default_factory=dict)
+    writers: dict[Tensor, "Operation"] = field(default_factory=dict)
     node_names: dict[str, str] = field(default_factory=dict)
     aliases: dict[Tensor, Tensor] = field(default_factory=dict)  # the constant of which a tensor is another form
     window_positions: dict[Tensor, Value] = field(default_factory=dict)  # pooling's indices, as integers

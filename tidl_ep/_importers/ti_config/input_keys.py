@@ -1,7 +1,7 @@
 """The keys of an import configuration that describe the model's inputs. Most have one value for each input."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,35 +17,39 @@ _CAFFE_MEAN = (104.0, 117.0, 123.0)
 _RECIPES: dict[int, tuple[bool, Sequence[float], Sequence[float]]] = {
     0: (True, [0], [1]),
     1: (True, _CAFFE_MEAN, [1]),
-    2: (False, _CAFFE_MEAN, [1]),
+    2: (False, [128], [1]),
     3: (False, [0], [1]),
     4: (True, [0], [1]),
     5: (False, [128], [1]),
     6: (False, (123.675, 116.28, 103.53), (1 / 58.395, 1 / 57.12, 1 / 57.375)),
 }
 _OWN_RECIPE = 256
+_NORMALIZING_RECIPES = (6, _OWN_RECIPE)  # their results are real values, not codes
+_CLAMPING_RECIPE = 1  # the only one whose differences can exceed 127, at which TI clamps them
+_ONE = 255  # how the older dialect writes an inQuantFactor of 1
 
 
 @dataclass(frozen=True)
 class InputPlan:
-    """The prepared model takes `stored` values, and gives (value - mean) * scale to the original one."""
+    """The prepared model takes `stored` values, and gives (min(value, ceiling) - mean) * scale to the original one."""
 
     stored: np.dtype
     channels_last: bool
+    ceiling: np.ndarray
     mean: np.ndarray
     scale: np.ndarray
     images: Preprocessing
 
 
 def is_channels_last(config: Config, target: Input) -> bool:
-    if len(target.shape or ()) != 4:
+    if target.shape is not None and len(target.shape) != 4:
         return False
     return target.channels_last if config.importer.channels_last is None else config.importer.channels_last
 
 
 def resized_shapes(config: Config, inputs: Sequence[Input]) -> list[tuple[int | None, ...] | None]:
-    """The inputs' shapes after numBatches, inNumChannels, inHeight and inWidth."""
-    keys = ("numBatches", "inNumChannels", "inHeight", "inWidth")
+    """The inputs' shapes after the keys for TI's six dimensions. The 1 of inDIM1 and inDIM2 is only their default."""
+    keys = ("numBatches", "inDIM1", "inDIM2", "inNumChannels", "inHeight", "inWidth")
     columns = [_per_input(config.file, key, _SIZES, -1, len(inputs)) for key in keys]
     shapes: list[tuple[int | None, ...] | None] = []
     for target, given in zip(inputs, zip(*columns, strict=True), strict=True):
@@ -55,9 +59,11 @@ def resized_shapes(config: Config, inputs: Sequence[Input]) -> list[tuple[int | 
             shapes.append(None)
             continue
         shape = list((None,) * 4 if target.shape is None else target.shape)
-        axes = (0, 3, 1, 2) if is_channels_last(config, target) else range(len(shape) - 4, len(shape))
+        rank = len(shape)
+        leading = (0 if rank >= 4 else -1, *(axis if axis > 0 else -1 for axis in (rank - 5, rank - 4)))
+        axes = (*leading, *((3, 1, 2) if is_channels_last(config, target) else range(rank - 3, rank)))
         for key, axis, size in zip(keys, axes, given, strict=True):
-            if axis >= 0 and size > 0:
+            if axis >= 0 and size > 0 and (size > 1 or not key.startswith("inDIM") or shape[axis] is None):
                 shape[axis] = size
             elif size > 1:
                 raise config.file.error(key, f"{target} has no such axis")
@@ -73,8 +79,8 @@ def plan_inputs(config: Config, inputs: Sequence[Input]) -> list[InputPlan]:
     axes = [_channels_and_size(config, target) for target in inputs]
     types = _stored_types(config, count)
     layouts = _per_input(file, "inLayout", (0, 1), 0, count)
-    factors, zero_points = _quantization_factors(config, count), _numbers(file, "inZeroPoint", 0, [1] * count)
     recipe = file.integer("preProcType", (*_RECIPES, _OWN_RECIPE), 0) if config.older_dialect else None
+    factors, zero_points = _quantization_factors(config, count, recipe), _numbers(file, "inZeroPoint", 0, [1] * count)
     normalized = _per_input(file, "inDataNorm", (0, 1), int(recipe == _OWN_RECIPE), count)
     channel_counts = [channels if wanted else 0 for (channels, _), wanted in zip(axes, normalized, strict=True)]
     means, scales = (_numbers(file, key, value, channel_counts) for key, value in (("inMean", 0), ("inScale", 1)))
@@ -86,13 +92,17 @@ def plan_inputs(config: Config, inputs: Sequence[Input]) -> list[InputPlan]:
         mean, scale = (means[index], scales[index]) if normalized[index] else (np.zeros(1), np.ones(1))
         if types[index].kind != "f":  # integers are codes: real = (code - zero point) / factor
             mean, scale = mean * factors[index] + zero_points[index], scale / factors[index]
+        ceiling = np.array([np.inf])
         if recipe in _RECIPES and config.data_kind != "raw":
             _, recipe_mean, recipe_scale = _RECIPES[recipe]
             if len(recipe_mean) not in (1, channels):
                 raise file.error("preProcType", f"it is for three channels, but {inputs[index]} has {channels}")
             mean, scale = recipe_mean + mean / np.asarray(recipe_scale), scale * recipe_scale
+            ceiling = np.add(recipe_mean, 127) if recipe == _CLAMPING_RECIPE else ceiling
         images = _image_rule(file, index, count, size) if recipe is None else _older_image_rule(recipe, size)
-        plans.append(InputPlan(types[index], bool(layouts[index]), mean, scale, images))
+        if config.data_kind != "raw" and _is_deep(config, count)[index]:
+            images = replace(images, keep_values=True)
+        plans.append(InputPlan(types[index], bool(layouts[index]), ceiling, mean, scale, images))
     return plans
 
 
@@ -123,20 +133,32 @@ def _numbers(file: ConfigFile, key: str, default: float, counts: Sequence[int]) 
 def _stored_types(config: Config, count: int) -> list[np.dtype]:
     codes = range(len(_ELEMENT_TYPES))
     declared = _per_input(config.file, "inElementType", codes, int(config.older_dialect), count)
-    if config.data_kind in ("image", "list"):
-        return [_ELEMENT_TYPES[code if _ELEMENT_TYPES[code].kind == "f" else 0] for code in declared]
     raw = _per_input(config.file, "rawDataInElementType", range(-1, len(codes)), -1, count)
-    return [_ELEMENT_TYPES[code if own < 0 else own] for code, own in zip(declared, raw, strict=True)]
+    types = [_ELEMENT_TYPES[code if own < 0 else own] for code, own in zip(declared, raw, strict=True)]
+    if config.data_kind not in ("image", "list"):
+        return types
+    pixels = [_ELEMENT_TYPES[code if _ELEMENT_TYPES[code].kind == "f" else 0] for code in declared]
+    return [own if deep else usual for own, usual, deep in zip(types, pixels, _is_deep(config, count), strict=True)]
 
 
-def _quantization_factors(config: Config, count: int) -> list[float]:
+def _is_deep(config: Config, count: int) -> list[bool]:
+    """Whether the data is said to hold more than 8 bits. inElementType cannot tell: it is wide for any 16-bit model."""
+    codes = _per_input(config.file, "rawDataInElementType", range(-1, len(_ELEMENT_TYPES)), -1, count)
+    return [code >= 0 and _ELEMENT_TYPES[code].itemsize > 1 for code in codes]
+
+
+def _quantization_factors(config: Config, count: int, recipe: int | None) -> list[float]:
     key = "inTensorScale" if "inTensorScale" in config.file else "inQuantFactor"
     factors = [float(values[0]) for values in _numbers(config.file, key, -1, [1] * count)]
     if any(factor < 1e-9 and factor != -1 for factor in factors):
         raise config.file.error(key, "the factor must be positive")
-    if config.older_dialect:  # it has eight fractional bits, and 255 is the customary way to write one
-        return [1.0 if factor in (-1, 255) else factor / 256 for factor in factors]
-    return [abs(factor) for factor in factors]
+    if not config.older_dialect:
+        return [abs(factor) for factor in factors]
+    # By default, a TensorFlow network sees signed codes from -1 to 1, and unsigned ones from 0 to 1.
+    signed = _per_input(config.file, "inElementType", range(len(_ELEMENT_TYPES)), 1, count)
+    scaled = config.importer.name == "tensorflow" and recipe not in _NORMALIZING_RECIPES
+    defaults = [(128 if code else 256) if scaled else 1 for code in signed]
+    return [default if factor == -1 else factor / _ONE for factor, default in zip(factors, defaults, strict=True)]
 
 
 def _image_rule(file: ConfigFile, index: int, count: int, size: Size) -> Preprocessing:
@@ -155,6 +177,6 @@ def _image_rule(file: ConfigFile, index: int, count: int, size: Size) -> Preproc
 
 def _older_image_rule(recipe: int, size: Size) -> Preprocessing:
     side = {0: 256, 1: 256, 3: 32}.get(recipe, 0)
-    width, height = (own * 8 // 7 if recipe in (2, 5) else max(own, side) for own in size)
+    width, height = (own * 8 // 7 if recipe == 2 else max(own, side) for own in size)
     bgr = recipe not in _RECIPES or _RECIPES[recipe][0]
     return Preprocessing(bgr=bgr, resize_to=(width, height) if all(size) and (width, height) != size else None)

@@ -15,6 +15,7 @@ _PROVIDER_TWINS = {
     "mixedPrecisionFactor": "advanced_options:mixed_precision_factor",
     "preQuantizedModel": "advanced_options:prequantized_model",
     "quantParamsPrototxtFile": "advanced_options:quant_params_proto_path",
+    "logFileName": "advanced_options:log_file_name",
     "metaArchType": "object_detection:meta_arch_type",
     "metaLayersNamesList": "object_detection:meta_layers_names_list",
 }
@@ -30,16 +31,31 @@ _OTHER_KEYS = """
     quantizationStyle calibrationOption numFrames inWidth inHeight inNumChannels numBatches inDataNamesList
     outDataNamesList inDataNorm inMean inScale inDataFormat resizeWidth resizeHeight inResizeType inData inFileFormat
     inElementType rawDataInElementType inQuantFactor inTensorScale inZeroPoint inLayout outLayout postProcType
-    postProcDataId debugTraceLevel writeTraceLevel"""
+    postProcDataId debugTraceLevel writeTraceLevel inDIM1 inDIM2 inYuvFormat"""
 # These steer TI's hardware, or details of TI's calibration that ours does not have.
 _UNUSED_KEYS = """
     activationRangeMethod weightRangeMethod percentileActRangeShrink percentileWtRangeShrink biasCalibrationFactor
     biasCalibrationIterations numFramesBiasCalibration addDataConvertToNet foldBnInConv2D foldPreBnConv2D quantRoundAdd
     tidlStatsTool perfSimTool perfSimConfig graphVizTool modelDumpTool executeNetworkCompiler compileConstraintsFlag
-    msmcSizeKB deviceName enableHighResOptimization inferenceMode numCores layersGroupId conv2dKernelType"""
+    msmcSizeKB deviceName enableHighResOptimization inferenceMode numCores layersGroupId conv2dKernelType
+    NetInElementType enableTFROptimization networkName mp16bitResolvedFeatureNamesList nativeLayerNamesList
+    enableBiasFusion foldDepthToSpaceInConv2D foldEltWiseInConv2D foldMaxPoolInConv2D graphOptimizationLevel
+    enableShapeFolding optimizeBatchNormHigherDims optimizeTopKAxis enableConcatNoOp actMethod actType
+    softmax16BitScaleUpdate use16BitForTopK enableZeroPointForOutputDataConvert inDataPadInTIDL ddrLayers
+    fileNameGrpInfo modelGroupId batchMode packetizeMode partialInitDuringCompile singleCoreLayersNames
+    spatialSplitLayersNames channelSplitLayersNames forceSpatialSplitInLowLatencyMode forceBatchSplitInLowLatencyMode
+    c7xFirmwareVersion enableCustomLayers ncTempInfoDir reserved inStrVal negativeTestUpdate configLine configParam"""
+# A user who sets these expects a result, so a value other than TI's default draws a note.
+_UNMET_KEYS = {
+    "executeQuantsTool": (1, "ranges are always calibrated; inFileFormat = 4 does so without data"),
+    "quantRangeExpansionFactor": (1, "calibration chooses its own margins"),
+    "quantRangeUpdateFactor": (-1, "all frames count alike"),
+    "outputNetQuantParamsPrototxtFile": (None, "quantParamsPrototxtFile writes the ranges if its file does not exist"),
+}
+_POST_PROCESSING = ("disabled", "classification", "detection", "segmentation")
 
 KEYS = (*_OTHER_KEYS.split(), *_OLDER_KEYS, *_PROVIDER_TWINS, *_NAME_LISTS)
-IGNORED_KEYS = (*_UNUSED_KEYS.split(), *_OUTPUT_FORMAT_KEYS)
+IGNORED_KEYS = (*_UNUSED_KEYS.split(), *_UNMET_KEYS, *_OUTPUT_FORMAT_KEYS)
 
 
 @dataclass(frozen=True)
@@ -71,9 +87,16 @@ def read_config(path: Path, overrides: Mapping[str, object] | None = None) -> Co
     for key in _OUTPUT_FORMAT_KEYS:
         if key in file:
             file.note(key, "ignored: outputs keep their ONNX types, and need no scale")
+    for key, (default, reason) in _UNMET_KEYS.items():
+        if key in file and (default is None or file.numbers(key) != [default]):
+            file.note(key, f"ignored: {reason}")
 
     importer = _importer(file)
     data_kind, data, frames = _older_data(file) if older else _data(file)
+    if max(file.integers("inYuvFormat", range(-1, 3)), default=-1) >= 0:
+        if data_kind == "raw":
+            raise file.error("inYuvFormat", "raw YUV frames are not read; give images, or raw frames without this key")
+        file.note("inYuvFormat", "ignored: the prepared model takes RGB or BGR pixels")
     parameters = file.new_file("outputParamsFile", suffix="" if older else "1.bin")
     return Config(
         file=file,
@@ -87,7 +110,7 @@ def read_config(path: Path, overrides: Mapping[str, object] | None = None) -> Co
         data=data,
         frames=frames,
         options=_bit_widths(file, older) | _calibration(file) | _twins(file),
-        post_processing=file.integer("postProcType", range(4), 0),
+        post_processing=file.choice("postProcType", _POST_PROCESSING),
         post_processed_output=file.integer("postProcDataId", range(1024), 0),
         trace_level=(0, 3, 3, 4)[file.integer("writeTraceLevel", range(4), 0)],
     )
@@ -97,8 +120,7 @@ def _importer(file: ConfigFile) -> Importer:
     """TI's default is Caffe, but a file that says what it is needs no modelType."""
     if "modelType" not in file:
         return importer_by_suffix(Path(file.text("inputNetFile") or "")) or IMPORTERS["caffe"]
-    name = (file.text("modelType") or "").lower()
-    return IMPORTERS.get(name) or IMPORTERS[_MODEL_TYPES[file.integer("modelType", range(len(_MODEL_TYPES)), 0)]]
+    return IMPORTERS[_MODEL_TYPES[file.choice("modelType", _MODEL_TYPES)]]
 
 
 def _frame_count(file: ConfigFile, key: str, default: int | None) -> int | None:
@@ -156,7 +178,7 @@ def _calibration(file: ConfigFile) -> dict[str, object]:
 def _twins(file: ConfigFile) -> dict[str, object]:
     options: dict[str, object] = {option: ",".join(file.names(key, r",\s")) for key, option in _NAME_LISTS.items()}
     for key, option in _PROVIDER_TWINS.items():
-        if key.endswith(("File", "List")):
+        if key.endswith(("File", "List", "Name")):
             options[option] = (file.text(key) or "").replace("\\", "/")
         else:
             options[option] = " ".join(f"{number:g}" for number in file.numbers(key))

@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -96,6 +96,13 @@ class ConfigFile:
         if len(values) > 1:
             raise self.error(key, "expected one number")
         return values[0] if values else default
+
+    def choice(self, key: str, words: Sequence[str]) -> int:
+        """The number of one of the words, which may be given as either. The first is the default."""
+        word = (self.text(key) or "").lower()
+        if word.isalpha() and word not in words:
+            raise self.error(key, f"expected one of {', '.join(words)}, or its number from 0")
+        return words.index(word) if word in words else self.integer(key, range(len(words)), 0)
 
     def new_file(self, key: str, suffix: str = "") -> Path:
         name = self._required(key).replace("\\", "/") + suffix

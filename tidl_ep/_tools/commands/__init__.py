@@ -8,5 +8,6 @@ MODULES = (
     "compare",
     "bench",
     "inspect",
+    "convert",
     "import_config",
 )

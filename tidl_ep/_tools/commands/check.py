@@ -10,7 +10,7 @@ from typer import Option, Typer
 
 from ..._compiler.write.record import NodePlace
 from ..._files import Error
-from ..._importers.onnx_files import read_onnx
+from ..._importers.formats import read_model
 from ..._plugin import COMPILATION_PROVIDER
 from .. import flags, terminal
 from ..output_files import files_read, refuse_overwriting
@@ -38,7 +38,7 @@ def check(model: FilePath, *, options: Mapping[str, object] | None = None, runti
     """What a compilation with these options would offload. It needs no data, and writes nothing."""
     from ..._compiler.session import partitions_observed  # commands that only run a model need no compiler
 
-    read_onnx(Path(model), weights=False)  # for its plainer errors
+    read_model(Path(model), weights=False)  # for its plainer errors
     with tempfile.TemporaryDirectory() as scratch, partitions_observed() as nodes:
         settings = canonical_options(options) | {"artifacts_folder": scratch}
         Session(model, session_options(runtime), COMPILATION_PROVIDER, **settings).settle()

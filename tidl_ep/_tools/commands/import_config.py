@@ -118,7 +118,7 @@ def _post_process(job: Config, prepared: Prepared, results: list[list[np.ndarray
 def _run_command(job: Config, prepared: Prepared, model: Path, folder: Path) -> str:
     words, rule = ["tidl-ep", "run", str(model), str(folder)], prepared.images
     if prepared.frames[0].pictures:
-        words += ["--data", str(job.data), *["--bgr"] * rule.bgr]
+        words += ["--data", str(job.data), *["--bgr"] * rule.bgr, *["--keep-values"] * rule.keep_values]
         words += ["--resize", rule.resize] if rule.resize != "stretch" else []
         words += ["--resize-to", "x".join(map(str, rule.resize_to))] if rule.resize_to else []
     else:

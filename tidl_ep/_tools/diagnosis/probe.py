@@ -13,7 +13,7 @@ from ..._compiler.graph.engine import Executable
 from ..._compiler.graph.ir import FLOAT, Graph, Layer, Tensor
 from ..._compiler.write.pictures import stored_type
 from ..._files import Error
-from ..._importers.onnx_files import read_onnx
+from ..._importers.formats import read_model
 from ..sessions import FilePath, Runtime, Session, session_options
 from .noise import Histogram, Noise, histogram, real_values, sample, to_codes
 
@@ -37,14 +37,14 @@ class LayerError:
 
 def float_session(model: FilePath, names: set[str], runtime: Runtime) -> Session:
     """A CPU session that returns the model's outputs, and all the named tensors that it can find."""
-    proto, settings = read_onnx(Path(model)), session_options(runtime)
+    proto, settings = read_model(Path(model)), session_options(runtime)
     if not names <= _tensor_names(proto):  # the rest was made by the optimisations that ran before the provider
         with tempfile.TemporaryDirectory() as scratch:
             optimizing = session_options(runtime)
             optimizing.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
             optimizing.optimized_model_filepath = f"{scratch}/model.onnx"
             Session(proto.SerializeToString(), optimizing)
-            optimized = read_onnx(Path(optimizing.optimized_model_filepath))
+            optimized = read_model(Path(optimizing.optimized_model_filepath))
         proto = max(proto, optimized, key=lambda candidate: len(names & _tensor_names(candidate)))
     added = (names & _tensor_names(proto)) - {value.name for value in proto.graph.output}
     proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(added))

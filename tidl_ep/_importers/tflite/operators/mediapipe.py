@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...unpooling import MAX_WINDOW, unpooled, window_positions
 from ..operation import CHANNELS_FIRST, FLOAT, Operation, Value, native, require
 from .products import convolve_transposed
 from .registry import converts
@@ -31,24 +32,18 @@ def _window(op: Operation) -> tuple[int, int, int]:
     """Its height and width, and the activation."""
     _, across, down, width, height, activation = _options(op, 6)
     require(op.rank() == 4, "its input must have four axes")
-    require(positive([height, width]) == [down, across] and height * width <= 256, "its window must be its stride")
+    require(
+        positive([height, width]) == [down, across] and height * width <= MAX_WINDOW, "its window must be its stride"
+    )
     return height, width, activation
 
 
-# ONNX's own pair of operators would stay on the CPU provider, so each window becomes an axis instead.
 @converts("MaxPoolingWithArgmax2D")
 def _pool_with_positions(op: Operation) -> list[Value]:
     down, across, activation = _window(op)
     batch, height, width, channels = op.static_shape()
     require(height % down == width % across == 0, "its windows must tile its input")
-    rows, columns = height // down, width // across
-    windows = op.node(
-        "Transpose",
-        op.node("Reshape", op.read(), [batch * rows, down, columns, across, channels]),
-        perm=[0, 2, 1, 3, 4],
-    )
-    windows = op.node("Reshape", windows, [batch, rows, columns, down * across, channels])
-    positions = op.node("ArgMax", windows, axis=3, keepdims=0)
+    positions = window_positions(op.node, op.read(), (batch, height // down, width // across, channels), (down, across))
     op.conversion.window_positions[op.operator.outputs[-1]] = Value(positions, native(4))
     largest = op.node("MaxPool", op.read(0, CHANNELS_FIRST), kernel_shape=[down, across], strides=[down, across])
     indices = op.node("Add", op.cast(positions, FLOAT), _INDEX_OFFSET)
@@ -58,11 +53,6 @@ def _pool_with_positions(op: Operation) -> list[Value]:
 @converts("MaxUnpooling2D")
 def _unpool(op: Operation) -> str:
     down, across, _ = _window(op)
-    batch, rows, columns, channels = op.static_shape()
     require(op.shape(1) == op.shape(), "its indices do not fit its input")
     known = op.conversion.window_positions.get(op.tensor(1))
-    masks = op.node("Gather", np.eye(down * across, dtype=FLOAT), known.name if known else op.int64(1))
-    windows = op.node("Mul", masks, op.node("Unsqueeze", op.read(), [4]))
-    windows = op.node("Reshape", windows, [batch * rows, columns, channels, down, across])
-    pixels = op.node("Transpose", windows, perm=[0, 3, 1, 4, 2])
-    return op.node("Reshape", pixels, [batch, rows * down, columns * across, channels])
+    return unpooled(op.node, op.read(), known.name if known else op.int64(1), op.static_shape(), (down, across))

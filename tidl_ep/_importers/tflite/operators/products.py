@@ -1,13 +1,18 @@
 """Convolutions and matrix products."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..operation import CHANNELS_FIRST, Operation, Order, Value, native, require
 from .registry import converts
 from .windows import SAME, overhang, padding, positive
 
+_WEIGHT_ORDERS = {"CONV_2D": CHANNELS_FIRST, "DEPTHWISE_CONV_2D": (3, 0, 1, 2), "CONV_3D": (4, 3, 0, 1, 2)}
+_DILATIONS = "DilationHFactor", "DilationWFactor"
 
-def _convolve(op: Operation, weight_order: Order, depthwise: bool = False) -> Value:
+
+def _convolve(op: Operation, pads: list[int] | None = None) -> Value:
+    weight_order, depthwise = _WEIGHT_ORDERS[op.operator.kind], op.operator.kind == "DEPTHWISE_CONV_2D"
     rank = len(weight_order)
     order, letters = (0, rank - 1, *range(1, rank - 1)), "DHW"[5 - rank :]
     x, weights = op.read(0, order), op.weights(1, weight_order)
@@ -17,14 +22,31 @@ def _convolve(op: Operation, weight_order: Order, depthwise: bool = False) -> Va
     require(groups and channels % depth == outputs % groups == 0, "its weights do not fit its input")
     strides = positive([op.option(f"Stride{letter}") for letter in letters])
     dilations = positive([op.option(f"Dilation{letter}Factor", 1) for letter in letters])
-    geometry = padding(op, kernel, strides, dilations) | {"strides": strides, "dilations": dilations}
+    geometry = {"pads": pads} if pads else padding(op, kernel, strides, dilations)
+    geometry |= {"strides": strides, "dilations": dilations}
     y = op.node("Conv", x, weights, *op.bias(2, outputs), kernel_shape=kernel, group=groups, **geometry)
     return Value(op.activated(y), order)
 
 
-converts("CONV_2D")(lambda op: _convolve(op, CHANNELS_FIRST))
-converts("DEPTHWISE_CONV_2D")(lambda op: _convolve(op, (3, 0, 1, 2), depthwise=True))
-converts("CONV_3D")(lambda op: _convolve(op, (4, 3, 0, 1, 2)))
+converts(*_WEIGHT_ORDERS)(_convolve)
+
+
+def as_dilated_convolution(last: Operation) -> Value | None:
+    """The result of a BATCH_TO_SPACE_ND, if it ends TensorFlow's spelling of a dilated convolution."""
+    conv = last.conversion.writers.get(last.tensor(0))
+    if conv is None or conv.operator.kind not in _WEIGHT_ORDERS or conv.rank() != 4 or conv.option("Padding") == SAME:
+        return None
+    first, steps = conv.conversion.writers.get(conv.tensor(0)), ("StrideH", "StrideW", *_DILATIONS)
+    if first is None or first.operator.kind != "SPACE_TO_BATCH_ND" or any(conv.option(s, 1) != 1 for s in steps):
+        return None
+    blocks, margins = first.integers(1), [a - b for a, b in zip(first.integers(2), last.integers(2, 4), strict=True)]
+    if blocks != last.integers(1) or min(margins) < 0:
+        return None
+    inputs, options = [first.tensor(0), *conv.operator.inputs[1:]], dict(zip(_DILATIONS, blocks, strict=True))
+    whole = replace(
+        conv.operator, inputs=inputs, outputs=last.operator.outputs, options=conv.operator.options | options
+    )
+    return _convolve(Operation(last.conversion, whole), margins[::2] + margins[1::2])
 
 
 def convolve_transposed(

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..operation import CHANNELS_FIRST, Operation, Value, native, require, without_axes
 from ..reader import MAX_RANK
+from .products import as_dilated_convolution
 from .registry import converts
 from .windows import positive
 
@@ -80,9 +81,11 @@ def _space_to_batch(op: Operation) -> str:
 
 
 @converts("BATCH_TO_SPACE_ND")
-def _batch_to_space(op: Operation) -> str:
+def _batch_to_space(op: Operation) -> Value | str:
     (blocks, crops), (batch, *sizes, channels) = _blocks_and_margins(op), op.static_shape()
     require(batch % math.prod(blocks) == 0, "its block does not fit")
+    if dilated := as_dilated_convolution(op):
+        return dilated
     count, batch = len(blocks), batch // math.prod(blocks)
     x = op.node("Reshape", op.read(), [*blocks, batch, *sizes, channels])
     interleaved = [axis for index in range(count) for axis in (count + 1 + index, index)]

@@ -1,4 +1,4 @@
-"""Fuzzes the readers of text files with Atheris; see scripts/support/fuzz_python.sh.
+"""Fuzzes the readers of users' files with Atheris; see scripts/support/fuzz_python.sh.
 
 A reader may refuse its input with its own error. Any other exception, a numeric warning or a hang is a finding.
 """
@@ -21,6 +21,7 @@ from PIL import Image
 with atheris.instrument_imports(include=["tidl_ep._data", "tidl_ep._importers", "tidl_ep._compiler.quantize.prototxt"]):
     from support.caffe_models import NETWORKS, CaffeNet
     from support.onnx_graphs import GraphBuilder
+    from support.tflite_models import CASES, network
 
     from tidl_ep import Error
     from tidl_ep._compiler.graph import ir
@@ -28,12 +29,15 @@ with atheris.instrument_imports(include=["tidl_ep._data", "tidl_ep._importers", 
     from tidl_ep._data.image_lists import read_image_list
     from tidl_ep._data.inputs import Input, model_inputs
     from tidl_ep._importers.caffe.convert import convert_caffe
+    from tidl_ep._importers.interface import Request
+    from tidl_ep._importers.tflite.convert import convert_tflite
     from tidl_ep._importers.ti_config import keys
     from tidl_ep._importers.ti_config.prepare import prepare
 
 SUBJECT = Path("subject")
 NUMBERS = [b"0", b"1", b"2", b"3", b"4", b"6", b"-1", b"-2", b"256", b"16384", b"16777216", b"0.5", b"1e-40", b"1e29"]
 NUMBERS += [b"3e38", b"-3e38", b"1e300", b"1e-320", b"inf", b"nan", b"1 1", b"1 2 3"]
+WORDS = [*range(-3, 10), 255, 1 << 15, 1 << 20, (1 << 31) - 1, -(1 << 31), 0x7FC00000]
 
 
 def import_config():
@@ -86,6 +90,9 @@ def caffe():
     first = 'layer {\nname: "in" type: "Input" top: "data"\ninput_param { shape { dim: 1 dim: 4 dim: 5 dim: 5 } }\n}\n'
     for rest in (
         '"ArgMax" argmax_param { axis: 1 top_k: 1 }',
+        '"Upsample" upsample_param { scale: 2 stride_h: 3 }',
+        '"Pooling" top: "m" pooling_param { kernel_size: 2 stride: 2 } }\n'
+        'layer { type: "Upsample" bottom: "a" bottom: "m" top: "b" upsample_param { upsample_h: 5 pad_out_w: true }',
         '"Axpy" bottom: "data" bottom: "data"',
         '"Bias" bottom: "data" bias_param { axis: 0 num_axes: -1 }',
         '"Clip" clip_param { min: 0 max: 1 } include { phase: TEST } exclude { stage: "a" }',
@@ -101,6 +108,14 @@ def caffe():
             onnx.checker.check_model(convert_caffe(SUBJECT, weights))
 
     return seeds, read
+
+
+def tflite():
+    def read(_):
+        with suppress(Error):
+            onnx.checker.check_model(convert_tflite(Request(SUBJECT)))
+
+    return [network(name).save(SUBJECT).read_bytes() for name in CASES], read
 
 
 def ranges():
@@ -142,8 +157,23 @@ def mutator(seeds):
     return mutate
 
 
+def mutate_in_place(content, limit, seed):
+    """A FlatBuffer is held together by offsets, so most changes keep its length and replace a byte or a word."""
+    rng = np.random.default_rng(seed)
+    if len(content) < 12 or rng.integers(8) == 0:
+        return atheris.Mutate(content, limit)
+    words = np.frombuffer(content, "<i4", len(content) // 4).copy()
+    small = np.flatnonzero(np.abs(words.astype(np.int64)) < 1 << 12)  # sizes, indices and options, but no weights
+    for _ in range(rng.integers(1, 4)):
+        if small.size and rng.integers(3):
+            words[rng.choice(small)] = rng.choice(WORDS)
+        else:
+            words.view(np.uint8)[rng.integers(8, words.nbytes)] = rng.integers(rng.choice([8, 256]))
+    return words.tobytes()
+
+
 def main():
-    targets = {target.__name__: target for target in (import_config, image_list, caffe, ranges)}
+    targets = {target.__name__: target for target in (import_config, image_list, caffe, tflite, ranges)}
     if len(sys.argv) < 2 or sys.argv[1] not in targets:
         sys.exit(f"name a fuzzer: {', '.join(targets)}")
     folder = Path("build/fuzz", sys.argv[1]).resolve()
@@ -151,8 +181,9 @@ def main():
     corpus.mkdir(parents=True, exist_ok=True)
     os.chdir(tempfile.mkdtemp(dir=folder))
     seeds, read = targets[sys.argv[1]]()
+    binary = isinstance(seeds[0], bytes)
     for index, seed in enumerate(seeds):
-        (corpus / f"seed{index}").write_text(seed)
+        (corpus / f"seed{index}").write_bytes(seed if binary else seed.encode())
     logging.disable()
     warnings.simplefilter("error", RuntimeWarning)
 
@@ -162,12 +193,13 @@ def main():
 
     flags = [
         "-max_total_time=600",
-        "-max_len=4096",
+        f"-max_len={8192 if binary else 4096}",
         "-timeout=20",
         "-print_final_stats=1",
         f"-artifact_prefix={folder}/",
     ]
-    atheris.Setup([sys.argv[0], *flags, *sys.argv[2:], str(corpus)], test_one, custom_mutator=mutator(seeds))
+    mutate = mutate_in_place if binary else mutator(seeds)
+    atheris.Setup([sys.argv[0], *flags, *sys.argv[2:], str(corpus)], test_one, custom_mutator=mutate)
     atheris.Fuzz()
 
 
