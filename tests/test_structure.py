@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 
 # Each may use those before it.
 CPP_FOLDERS = ["base", "kernels", "ops", "runtime", "provider"]
-PYTHON_PACKAGES = ["_drawing", "_compiler", "_data", "_importers", "_tools"]
+PYTHON_PACKAGES = ["_launch", "_drawing", "_compiler", "_data", "_importers", "_tools"]
 COMPILER_STAGES = ["graph", "read", "lower", "partition", "simplify", "calibrate", "quantize", "target", "write"]
 QUANTIZER_STAGES = ["formats", "ranges", "precision", "weights"]
 
@@ -80,6 +80,11 @@ def test_imports_run_one_way(package, order):
     assert {path.parent.name for path in ROOT.joinpath(*package.split(".")).glob("*/__init__.py")} == set(order)
     assert upward_edges(graph, order, lambda name: name.removeprefix(f"{package}.").split(".")[0]) == []
     TopologicalSorter(graph).prepare()  # raises on a cycle
+
+
+def test_what_other_pythons_load_stands_alone():
+    used = {name for module, names in imports().items() if module.startswith("tidl_ep._launch") for name in names}
+    assert [name for name in used if name.startswith("tidl_ep") and not name.startswith("tidl_ep._launch")] == []
 
 
 def test_every_installed_library_that_is_imported_is_a_dependency():

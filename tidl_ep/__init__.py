@@ -5,7 +5,7 @@ Importing the package registers TIDLCompilationProvider and TIDLExecutionProvide
 
 import typing as _typing
 
-from . import _bridge, _plugin
+from . import _bridge, _files, _plugin
 
 if _typing.TYPE_CHECKING:
     from ._tools.api import *  # noqa: F403
@@ -13,6 +13,7 @@ if _typing.TYPE_CHECKING:
 __version__ = _bridge.VERSION
 _TOOLS = (
     *("check", "compile", "run", "compare", "bench", "inspect", "convert", "import_config", "write_report"),
+    *("calibrate", "Calibration"),
     *("Preprocessing", "Runtime", "Error"),
     *("Placement", "Compilation", "Comparison", "Benchmark", "Inspection", "Conversion", "Import"),
 )
@@ -38,8 +39,16 @@ def out_of_range(session: _typing.Any) -> dict[str, int]:
     return dict(zip(reply.get("names", ()), map(int, reply.get("counts", ())), strict=True))
 
 
+def finish_calibration(session: _typing.Any) -> None:
+    """Write the artifacts of a compilation session now, from the frames that it has had. A second call does nothing."""
+    if _plugin.COMPILATION_PROVIDER not in session.get_providers():
+        raise _files.Error(f"only a session with {_plugin.COMPILATION_PROVIDER} has a calibration to finish")
+    _bridge.ask(session, "finish")
+
+
 if not _typing.TYPE_CHECKING:  # for a type checker, __getattr__ would make any misspelt name valid
     __all__ = ["__version__", "get_ep_name", "get_ep_names", "get_library_path", "out_of_range", *_TOOLS]
+    __all__ += ["finish_calibration"]
 
     def __getattr__(name: str) -> object:
         """The tools need packages that inference does not, so they are loaded when first used."""

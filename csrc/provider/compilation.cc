@@ -53,12 +53,21 @@ class CompilationProvider final : public Provider {
 
   // Runs take turns, so that every subgraph sees the same frames in the same order.
   void run_started() override { turn_.acquire(); }
+  struct Release {
+    std::binary_semaphore& turn;
+    ~Release() { turn.release(); }
+  };
   void run_ended() override {
-    struct Release {
-      std::binary_semaphore& turn;
-      ~Release() { turn.release(); }
-    } release{turn_};
+    const Release release{turn_};
     if (interrupted_.exchange(false) || (opened_ && !bridge::call(this, "end_run", {}, log()))) std::raise(SIGINT);
+  }
+
+  // The caller may hold the interpreter lock, which a run needs, so it cannot wait for its turn.
+  void finish_calibration() override {
+    require(opened_, "nothing is being compiled; list ", kCompilationProvider, " first among the providers");
+    require(turn_.try_acquire(), "calibration cannot finish while another thread runs the session");
+    const Release release{turn_};
+    call("finish");
   }
 
   bool opened_ = false;

@@ -17,6 +17,7 @@ using namespace ort;
 constexpr std::string_view kTimingsRequest = "tidl_ep.timings", kRangesRequest = "tidl_ep.out_of_range";
 // With custom nodes and nothing to claim, only a run tells the provider that it has seen the final graph. So does this.
 constexpr std::string_view kSettleRequest = "tidl_ep.settle";
+constexpr std::string_view kFinishRequest = "tidl_ep.finish";
 
 std::string provider_of(const HostNode& node) {
   const Text name = Node_GetEpName.get(node.handle);
@@ -97,6 +98,7 @@ Provider::Provider(const char* name, SessionSettings settings) : BasicProvider(n
   ep.SetDynamicOptions = [](OrtEp* self, const Text* keys, const Text*, size_t count) {
     return guarded([&] {
       if (std::count(keys, keys + count, kSettleRequest)) of(self).settle();
+      if (std::count(keys, keys + count, kFinishRequest)) of(self).settle(), of(self).finish_calibration();
       if (std::count(keys, keys + count, kTimingsRequest)) bridge::leave(of(self).timings());
       if (std::count(keys, keys + count, kRangesRequest)) bridge::leave(text_of(of(self).out_of_range()));
     });

@@ -79,6 +79,7 @@ class Provider : public BasicProvider {
   virtual std::unique_ptr<Kernel> make_kernel(size_t subgraph, const Ports& ports, OrtNode** context_node) = 0;
   virtual void run_started() {}
   virtual void run_ended() {}
+  virtual void finish_calibration() {}
   virtual std::map<std::string, int64_t> out_of_range() const { return {}; }
   virtual std::string why_nothing_is_offloaded() const = 0;
 

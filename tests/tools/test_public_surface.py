@@ -11,11 +11,14 @@ from tidl_ep._tools.cli import app
 
 TOOLS = "check compile run compare bench inspect convert import_config write_report"
 TYPES = "Preprocessing Runtime Error Placement Compilation Comparison Benchmark Inspection Conversion Import"
-PLUGIN = "get_library_path get_ep_name get_ep_names out_of_range"
+SHIPPING = "calibrate Calibration"
+PLUGIN = "get_library_path get_ep_name get_ep_names out_of_range finish_calibration"
 
 IMAGES = "--data --mean --scale --bgr --resize --resize-to --size --keep-values"
 SESSION = "--threads --custom-ops --json"
 FLAGS = {
+    "calibrate": "-o --output --option --frames --min-speedup",
+    "exec": "",
     "check": "--strict --option --custom-ops --html --json",
     "compile": f"-o --output --bits --target-db --option --frames {IMAGES} {SESSION}",
     "run": f"-o --output --top --overlay --option --frames {IMAGES} {SESSION}",
@@ -29,11 +32,11 @@ MANUAL = (Path(__file__).parents[2] / "docs/commands.md").read_text()
 
 
 def test_python_names():
-    names = set(f"{TOOLS} {TYPES} {PLUGIN}".split())
+    names = set(f"{TOOLS} {TYPES} {SHIPPING} {PLUGIN}".split())
     assert {name for name in dir(tidl_ep) if not name.startswith("_")} == names
     assert set(tidl_ep.__all__) == names | {"__version__"}
     assert all(callable(getattr(tidl_ep, name)) for name in names)
-    assert [name for name in f"{TOOLS} {TYPES}".split() if f"`{name}" not in MANUAL] == []
+    assert [name for name in f"{TOOLS} {TYPES} {SHIPPING}".split() if f"`{name}" not in MANUAL] == []
 
 
 def test_command_line_flags(tidl):

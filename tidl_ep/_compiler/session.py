@@ -85,6 +85,8 @@ def respond(session: int, verb: str, arguments: list[Any], log: Log) -> Sequence
                 return _sessions[session].run(int(arguments[0]["region"][0]), arguments[1:])
             case "end_run":
                 _sessions[session].end_run(log)
+            case "finish":
+                _sessions[session].finish_early(log)
             case "close":
                 _sessions.pop(session).close(log)
     except MemoryError as error:
@@ -113,7 +115,7 @@ class Session:
         self._regions: list[Region] = []
         self._steering = _steering.get(Steering())
         self._recording: Recording | None = None
-        self._frames = 0
+        self._frames, self._wanted = 0, self._options.calibration_frames
         self._unwritten: tuple[Record, list[str], dict[str, bytes]] | None = None
         self._owes_artifacts = False
 
@@ -152,10 +154,10 @@ class Session:
 
     def run(self, region: int, frame: Frame) -> list[np.ndarray]:
         assert self._recording is not None
-        return self._recording.run(region, frame, counts=self._frames < self._options.calibration_frames)
+        return self._recording.run(region, frame, counts=self._frames < self._wanted)
 
     def end_run(self, log: Log) -> None:
-        wanted = self._options.calibration_frames if self._regions else 1
+        wanted = self._wanted if self._regions else 1
         if self._recording and self._owes_artifacts and self._frames < wanted and self._recording.end_run():
             self._frames += 1
             if self._frames < wanted:
@@ -163,11 +165,19 @@ class Session:
         if self._owes_artifacts and self._frames == wanted:
             self._finish(log)
 
+    def finish_early(self, log: Log) -> None:
+        if self._owes_artifacts:
+            if self._regions and not self._frames:
+                raise Error("calibration cannot finish without a frame; run the session at least once")
+            self._wanted = self._frames
+            self._finish(log)
+
     def close(self, log: Log) -> None:
-        if self._owes_artifacts and self._frames < self._options.calibration_frames:
+        if self._owes_artifacts and self._frames < self._wanted:
             log.warn(
                 f"no artifacts were written to '{self._folder}': calibration stopped after {self._frames} of "
-                f"{self._options.calibration_frames} frames (advanced_options:calibration_frames)"
+                f"{self._options.calibration_frames} frames (advanced_options:calibration_frames); "
+                "tidl_ep.finish_calibration(session) makes do with fewer"
             )
 
     def _place(self, graph: SourceGraph) -> Partition:

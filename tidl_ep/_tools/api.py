@@ -3,6 +3,7 @@
 from .._data.images import Preprocessing
 from .._files import Error
 from .commands.bench import Benchmark, bench
+from .commands.calibrate import Calibration, calibrate
 from .commands.check import Placement, check
 from .commands.compare import Comparison, compare
 from .commands.compile import Compilation, compile
@@ -15,6 +16,7 @@ from .sessions import Runtime
 
 __all__ = [
     "Benchmark",
+    "Calibration",
     "Comparison",
     "Compilation",
     "Conversion",
@@ -25,6 +27,7 @@ __all__ = [
     "Preprocessing",
     "Runtime",
     "bench",
+    "calibrate",
     "check",
     "compare",
     "compile",

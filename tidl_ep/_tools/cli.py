@@ -11,7 +11,7 @@ import onnxruntime as ort
 import typer
 from typer import Option
 
-from .. import __version__
+from .. import __version__, _board_commands
 from .._files import Error
 from . import commands, terminal
 
@@ -30,6 +30,9 @@ for _module in commands.MODULES:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0, with 1 after an error, with 2 for a wrong command line, and with 130 after Ctrl-C."""
+    words = sys.argv[1:] if arguments is None else arguments
+    if words and words[0] in _board_commands.COMMANDS:
+        _board_commands.main(words[0], words[1:])
     logger, notes = logging.getLogger("tidl_ep"), terminal.NotePrinter()
     logger.addHandler(notes)
     logger.setLevel(logging.INFO)

@@ -79,6 +79,10 @@ class Session:
         with plain_errors():
             self._session.set_ep_dynamic_options({"tidl_ep.settle": "1"})
 
+    def finish_calibration(self) -> None:
+        with plain_errors():
+            self._session.set_ep_dynamic_options({"tidl_ep.finish": "1"})
+
     def run(self, feed: Feed, frame_name: str = "") -> dict[str, np.ndarray]:
         with plain_errors(frame_name):
             return dict(zip(self.output_names, self._session.run(None, feed, self._quiet), strict=True))

@@ -2,6 +2,8 @@
 
 # In the order of `tidl-ep --help`.
 MODULES = (
+    "calibrate",
+    "board",
     "check",
     "compile",
     "run",
