@@ -15,6 +15,7 @@ namespace {
 using namespace ort;
 
 constexpr const char* kFilePath = "ep.context_file_path";
+constexpr const char* kRecord = "tidl_ep_record";
 
 class AttributeList {
  public:
@@ -116,8 +117,16 @@ StoredSubgraph read_context_node(const HostNode& node, const std::string& model_
   fail("cannot load the EPContext node '", node.name, "': ", error.what());
 }
 
+std::string read_context_record(const std::vector<const HostNode*>& nodes) {
+  for (const HostNode* node : nodes) {
+    const auto attributes = node->attributes();
+    if (attributes.contains(kRecord) && attributes.at(kRecord).type == kString) return attributes.at(kRecord).bytes();
+  }
+  return "";
+}
+
 OrtNode* make_context_node(size_t subgraph, std::span<const std::byte> network, const Ports& ports,
-                           const std::string& model_path, const SessionSettings& settings) {
+                           const std::string& model_path, const SessionSettings& settings, std::string_view record) {
   const std::string name = "subgraph_" + std::to_string(subgraph);
   const bool embedded = settings.entry("ep.context_embed_mode") == "1";
   AttributeList attributes;
@@ -131,6 +140,7 @@ OrtNode* make_context_node(size_t subgraph, std::span<const std::byte> network, 
     attributes.add("ep_cache_context", write_beside(name, network, model_path, settings));
     attributes.add("notes", hash_text(checksum_of(network)));
   }
+  if (subgraph == 0 && !record.empty()) attributes.add(kRecord, record);
 
   std::vector<std::string> output_names;
   for (const size_t i : ports.wanted_outputs()) output_names.push_back(ports.output_names()[i]);

@@ -35,6 +35,7 @@ class ExecutionProvider final : public Provider {
 
   std::vector<Region> load_context_nodes(const HostGraph& graph, const std::vector<const HostNode*>& nodes) {
     artifacts_ = {};
+    if (wants_context_model(settings())) artifacts_.record = read_context_record(nodes);
     std::vector<Region> regions;
     for (const HostNode* node : nodes) {
       artifacts_.subgraphs.push_back(read_context_node(*node, model_path_, settings()));
@@ -90,7 +91,7 @@ class ExecutionProvider final : public Provider {
     StoredSubgraph subgraph = std::move(artifacts_.subgraphs[index]);
     if (wants_context_model(settings())) {
       const Buffer network = without_unwanted_outputs(subgraph.network, ports);
-      *context_node = make_context_node(index, network.bytes(), ports, model_path_, settings());
+      *context_node = make_context_node(index, network.bytes(), ports, model_path_, settings(), artifacts_.record);
     }
     auto kernel =
         make_network_kernel(index, std::move(subgraph), ports, TraceSettings(options()), log(), *report_, is_qdq_);

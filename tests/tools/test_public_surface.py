@@ -20,7 +20,7 @@ FLAGS = {
     "calibrate": "-o --output --option --frames --min-speedup",
     "exec": "",
     "check": "--strict --option --custom-ops --html --json",
-    "compile": f"-o --output --bits --target-db --option --frames {IMAGES} {SESSION}",
+    "compile": f"-o --output --one-file --bits --target-db --option --frames {IMAGES} {SESSION}",
     "run": f"-o --output --top --overlay --option --frames {IMAGES} {SESSION}",
     "compare": f"--target-db --no-advice --frames --html {IMAGES} {SESSION}",
     "bench": f"--runs {IMAGES} {SESSION}",

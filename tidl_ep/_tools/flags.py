@@ -24,6 +24,10 @@ class ResizeRule(StrEnum):
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX, TFLite, Caffe or TensorFlow model.")]
 Artifacts = Annotated[Path, Argument(metavar="DIR", help="An artifacts folder.")]
+OptionalArtifacts = Annotated[
+    Path | None,
+    Argument(metavar="[DIR]", help="An artifacts folder. A one-file model needs none.", show_default="MODEL.tidl"),
+]
 Data = Annotated[
     list[Path] | None,
     Option("--data", metavar="PATH", help="A folder, a list of images, an image, or an .npy or .npz file. Repeatable."),

@@ -1,6 +1,7 @@
 """Keeps the tools' results off their inputs, and writes arrays."""
 
 import io
+import os
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ import numpy as np
 
 from .._compiler.read.model_files import ModelFiles
 from .._data.folders import list_folder
-from .._data.frames import holds_frames
+from .._data.frames import Data, holds_frames
 from .._data.image_files import is_image
 from .._files import Error, write_file
 from .._importers.formats import locate
@@ -25,10 +26,15 @@ def files_read(model: Path | None = None, artifacts: Path | None = None, data: I
             yield from filter(None, (request.path, request.weights))
         yield from (model.parent / name for name in ModelFiles.read(model).external_data)
     if artifacts:
-        yield from (*artifacts.glob("*.bin"), *artifacts.glob("*.txt"))
+        yield from (artifacts, *artifacts.glob("*.bin"), *artifacts.glob("*.txt"))
     for source in data:
         yield from filter(holds_frames, list_folder(source).files)
         yield source
+
+
+def paths_in(data: Data) -> list[Path]:
+    sources = data if isinstance(data, list | tuple) else [data]
+    return [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
 
 
 def refuse_overwriting(path: Path | None, inputs: Iterable[Path | None]) -> None:

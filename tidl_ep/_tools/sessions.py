@@ -16,6 +16,7 @@ from rich.console import Console
 from .. import _engine
 from .._compiler.options import Options
 from .._compiler.write.artifacts import Artifacts, read_artifacts
+from .._compiler.write.context_nodes import read_context_model
 from .._data.frames import Feed
 from .._files import Error
 from .._importers.formats import converted
@@ -89,13 +90,15 @@ class Session:
 
 
 def offloaded_session(model: FilePath, artifacts: FilePath, runtime: Runtime, /, **options: object) -> Session:
+    """`artifacts` is a folder, or an EPContext model, which then takes the place of `model`."""
     options["artifacts_folder"] = os.fspath(artifacts)
-    return Session(model, session_options(runtime), EXECUTION_PROVIDER, **options)
+    source = artifacts if Path(artifacts).is_file() else model
+    return Session(source, session_options(runtime), EXECUTION_PROVIDER, **options)
 
 
 def open_artifacts(folder: FilePath) -> Artifacts:
     with plain_errors():
-        return read_artifacts(Path(folder))
+        return read_context_model(Path(folder)) if Path(folder).is_file() else read_artifacts(Path(folder))
 
 
 def with_progress(items: Sequence[Item], activity: str) -> Iterable[Item]:

@@ -12,7 +12,8 @@ from ..._compiler.graph.engine import Executable
 from ..._data.frames import Data, Feed, random_frames
 from ..._files import Error
 from .. import flags, terminal
-from ..diagnosis.probe import float_session, subgraph_inputs
+from ..diagnosis.probe import frames_of_subgraphs
+from ..one_file import with_artifacts
 from ..sessions import (
     FilePath,
     Runtime,
@@ -53,13 +54,13 @@ class Benchmark:
     threads: int
     runs: int
     offloaded: Latency
-    cpu_provider: Latency  # in float, with all of ONNX Runtime's optimisations
+    cpu_provider: Latency | None  # in float, with all of ONNX Runtime's optimisations; a one-file model has no floats
     layers: list[LayerTime]
 
 
 def bench(
     model: FilePath,
-    artifacts: FilePath,
+    artifacts: FilePath | None = None,
     data: Data | None = None,
     *,
     runs: int = DEFAULT_RUNS,
@@ -69,28 +70,29 @@ def bench(
     """Times the first frame of `data`, or a random one. The providers take turns, to meet the same load."""
     if runs < 1:
         raise Error(f"the number of runs must be at least 1, but is {runs}")
+    model, artifacts = with_artifacts(model, artifacts)
     inputs, subgraphs = inputs_of(model), open_artifacts(artifacts).subgraphs
     feed = (random_frames(inputs, 1) if data is None else frames_for(model, data, images, artifacts))[0].load()
-    sessions = offloaded_session(model, artifacts, runtime), Session(model, session_options(runtime))
-    samples: tuple[list[float], list[float]] = [], []
+    sessions = [offloaded_session(model, artifacts, runtime)]
+    sessions += [] if model == artifacts else [Session(model, session_options(runtime))]
+    samples: list[list[float]] = [[] for _ in sessions]
     for first in with_progress(range(min(_ROUNDS, runs)), "timing"):
         for session, times in zip(sessions, samples, strict=True):
             time.sleep(0 if runtime.threads == 1 else _SETTLING_SECONDS)
             session.run(feed)
             times += [_milliseconds(session, feed) for _ in range(first, runs, _ROUNDS)]
-    offloaded, cpu = (Latency(statistics.median(times), min(times)) for times in samples)
+    offloaded, *cpu = (Latency(statistics.median(times), min(times)) for times in samples)
 
     threads, layers = runtime.threads or os.cpu_count() or 1, []
-    between = {tensor.name for graph in subgraphs for tensor in graph.inputs} - feed.keys()
-    floats = feed | (float_session(model, between, runtime).run(feed) if between else {})
+    frames = frames_of_subgraphs(model, artifacts, subgraphs, feed, runtime)
     for index, graph in enumerate(subgraphs):
         with plain_errors():
-            profile = Executable(graph).profile(subgraph_inputs(graph, floats), threads, runs)
+            profile = Executable(graph).profile(frames[index], threads, runs)
         for entry in profile:
             layer, output = entry.layer, entry.layer.outputs[0]
             cost = entry.method, 1e3 * entry.seconds, entry.multiply_accumulates
             layers.append(LayerTime(output.onnx_name or output.name, layer.nodes, layer.kind, index, *cost))
-    return Benchmark(threads, runs, offloaded, cpu, layers)
+    return Benchmark(threads, runs, offloaded, cpu[0] if cpu else None, layers)
 
 
 def _milliseconds(session: Session, feed: Feed) -> float:
@@ -106,15 +108,21 @@ def _view(result: Benchmark) -> View:
         figures = f"{layer.least_ms:.3f}", f"{layer.least_ms / total:.1%}", f"{rate:.1f}" if rate else ""
         rows.append([layer.tensor, layer.kind, layer.method, *figures])
     providers = {"TIDLExecutionProvider": result.offloaded, "CPUExecutionProvider (float)": result.cpu_provider}
-    times = [[name, f"{latency.median_ms:.3f}", f"{latency.least_ms:.3f}"] for name, latency in providers.items()]
-    ratio = result.cpu_provider.median_ms / result.offloaded.median_ms
+    times = [
+        [name, f"{latency.median_ms:.3f}", f"{latency.least_ms:.3f}"] for name, latency in providers.items() if latency
+    ]
     method = f"{counted(result.runs, 'run')} on {counted(result.threads, 'thread')}"
+    if result.cpu_provider:
+        ratio = result.cpu_provider.median_ms / result.offloaded.median_ms
+        verdict = f"{ratio:.2f} times the CPU provider's speed, in {method}."
+    else:
+        verdict = f"Timed in {method}. To compare with float, name the float model before this one."
     return View(
         [
             Table("Layers", ["Tensor", "Kind", "Method"], ["Least ms", "Share", "GMAC/s"], rows),
             Table("The whole model", ["Provider"], ["Median ms", "Least ms"], times),
         ],
-        [f"{ratio:.2f} times the CPU provider's speed, in {method}."],
+        [verdict],
     )
 
 
@@ -125,7 +133,7 @@ cli = Typer()
 @flags.with_groups
 def _command(
     model: flags.Model,
-    artifacts: flags.Artifacts,
+    artifacts: flags.OptionalArtifacts = None,
     data: flags.Data = None,
     runs: Annotated[int, Option(min=1, metavar="N", help="Timed runs of each provider.")] = DEFAULT_RUNS,
     images: Images = None,

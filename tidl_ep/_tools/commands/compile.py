@@ -17,6 +17,8 @@ from ..._data.frames import Data, at_most
 from ..._data.images import Preprocessing
 from ..._files import Error
 from .. import flags, terminal
+from ..one_file import write_one_file
+from ..output_files import files_read, paths_in, refuse_overwriting
 from ..sessions import FilePath, Runtime, canonical_options
 from ..views import Table, View, counted, decibels
 from ..workflow import compile_frames, frames_for
@@ -32,6 +34,7 @@ class Compilation:
     placement: Placement
     signal_to_noise: dict[str, float]  # in dB, for each real-valued output of the model and of its subgraphs
     accuracy: Accuracy | None = None
+    one_file: Path | None = None
 
 
 def compile(
@@ -45,11 +48,13 @@ def compile(
     runtime: Runtime = Runtime(),
     score: Score | None = None,
     max_loss: float | None = None,
+    one_file: FilePath | None = None,
 ) -> Compilation:
     """Calibrate on at most `frames` frames, and write the artifacts; by default into `<model>.tidl`.
 
     `score` gets the outputs of all frames of `data`, as `run` returns them, and gives a number that is higher for
     better results. The quickest network whose score is at most `max_loss` below that of float is chosen.
+    `one_file` names an EPContext model to write as well, which needs neither `model` nor the artifacts.
     """
     if (score is None) != (max_loss is None):
         raise Error("score and max_loss go together: give both, or neither")
@@ -60,6 +65,8 @@ def compile(
     found = frames_for(model, data, images)
     chosen = at_most(found, parsed.calibration_frames if frames is None else frames)
     folder = Path(artifacts or parsed.artifacts_folder or f"{os.fspath(model)}.tidl")
+    single = None if one_file is None else Path(one_file)
+    refuse_overwriting(single, files_read(Path(model), folder, paths_in(data)))
     failures: list[Exception] = []
     target = None
     if score is not None and max_loss is not None:
@@ -70,7 +77,10 @@ def compile(
         if failures:  # only text passes through ONNX Runtime
             raise failures[0] from None
         raise
-    return Compilation(folder, len(chosen), Placement.of(record.nodes), record.signal_to_noise, record.accuracy)
+    if single:
+        write_one_file(model, folder, single, runtime)
+    placement = Placement.of(record.nodes)
+    return Compilation(folder, len(chosen), placement, record.signal_to_noise, record.accuracy, single)
 
 
 def _guarded(score: Score, failures: list[Exception]) -> Score:
@@ -107,6 +117,8 @@ def _view(result: Compilation) -> View:
         cost = f"{accuracy.time_factor:.2f} times the modelled time of the default choice"
         sentences.append(f"The target of {accuracy.target_db:g} dB is {'met' if met else 'missed'}, at {cost}.")
     sentences.append(f"Calibrated on {counted(result.frames, 'frame')}, and wrote {result.artifacts}.")
+    if result.one_file:
+        sentences.append(f"Wrote {result.one_file}, which runs without the folder and without the float model.")
     return View([cpu_table(result.placement), noise], [*sentences])
 
 
@@ -120,6 +132,9 @@ def _command(
     data: flags.Data = None,
     output: Annotated[
         Path | None, Option("-o", "--output", metavar="DIR", help="The artifacts folder.", show_default="MODEL.tidl")
+    ] = None,
+    one_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write an EPContext model, which holds its compiled networks.")
     ] = None,
     bits: Annotated[int | None, Option(metavar="8|16|32", help="The option tensor_bits.", show_default="8")] = None,
     target_db: Annotated[
@@ -146,5 +161,6 @@ def _command(
         frames=frames,
         images=images,
         runtime=runtime,
+        one_file=one_file,
     )
     terminal.show_result(result, _view(result), as_json)

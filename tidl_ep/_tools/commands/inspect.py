@@ -1,13 +1,14 @@
-"""What an artifacts folder holds."""
+"""What an artifacts folder or a one-file model holds."""
 
 import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 from ..._compiler.graph.engine import Executable
 from ..._compiler.graph.ir import Graph, Layer, Tensor
@@ -155,9 +156,9 @@ def _view(result: Inspection) -> View:
         histogram_title="Weight codes",
     )
     options = Table("Options", ["Option", "Value"], [], [list(item) for item in result.options.items()])
+    circumstances = f" with ONNX Runtime {result.onnxruntime_version}, on {counted(result.calibration_frames, 'frame')}"
     summary: list[str | Command] = [
-        f"Compiled by tidl-ep {result.version} with ONNX Runtime {result.onnxruntime_version}, "
-        f"on {counted(result.calibration_frames, 'frame')}.",
+        f"Compiled by tidl-ep {result.version}{circumstances if result.onnxruntime_version else ''}.",
         placement_sentence(result.placement),
         f"{counted(len(result.layers), 'layer')}, with {abridged(result.weight_bytes) or 0} bytes of weights.",
     ]
@@ -179,7 +180,7 @@ cli = Typer()
 
 @cli.command("inspect")
 def _command(
-    artifacts: flags.Artifacts,
+    artifacts: Annotated[Path, Argument(metavar="DIR", help="An artifacts folder, or a one-file model.")],
     shape: Annotated[
         list[str] | None, Option(metavar="NAME=1x3xHxW", help="An input's shape, if the model leaves it open.")
     ] = None,

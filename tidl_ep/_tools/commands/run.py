@@ -10,6 +10,7 @@ from typer import Option, Typer
 from ..._data.frames import Data, at_most
 from ..._files import Error
 from .. import flags, terminal
+from ..one_file import with_artifacts
 from ..output_files import files_read, numbers_in, refuse_overwriting, write_npz
 from ..postprocess import Classes, top_classes, write_overlays
 from ..sessions import FilePath, Runtime
@@ -19,14 +20,15 @@ from ..workflow import Images, frames_for, image_rule, inputs_of, run_frames
 
 def run(
     model: FilePath,
-    artifacts: FilePath,
+    artifacts: FilePath | None,
     data: Data,
     *,
     options: Mapping[str, object] | None = None,
     images: Images = None,
     runtime: Runtime = Runtime(),
 ) -> list[dict[str, np.ndarray]]:
-    """The outputs of each frame, by name."""
+    """The outputs of each frame, by name. `artifacts` may be None for a one-file model, or for `<model>.tidl`."""
+    model, artifacts = with_artifacts(model, artifacts)
     return list(run_frames(model, artifacts, frames_for(model, data, images, artifacts), options or {}, runtime))
 
 
@@ -65,7 +67,7 @@ cli = Typer()
 @flags.with_groups
 def _command(
     model: flags.Model,
-    artifacts: flags.Artifacts,
+    artifacts: flags.OptionalArtifacts = None,
     data: flags.Data = None,
     output: Annotated[
         Path | None, Option("-o", "--output", metavar="FILE", help="An .npz file for the outputs.")
@@ -83,6 +85,7 @@ def _command(
     """Run a compiled model."""
     if not (output or top or overlay):
         raise Error("say what to do with the results: -o FILE.npz, --top K or --overlay DIR")
+    model, artifacts = with_artifacts(model, artifacts)
     refuse_overwriting(output, files_read(model, artifacts, flags.required(data)))
     inputs, rule = inputs_of(model), image_rule(images, artifacts)
     chosen = at_most(frames_for(model, flags.required(data), images, artifacts), frames)

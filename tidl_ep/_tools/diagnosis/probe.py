@@ -14,6 +14,7 @@ from ..._compiler.graph.ir import FLOAT, Graph, Layer, Tensor
 from ..._compiler.write.pictures import stored_type
 from ..._files import Error
 from ..._importers.formats import read_model
+from ..._plugin import EXECUTION_PROVIDER
 from ..sessions import FilePath, Runtime, Session, session_options
 from .noise import Histogram, Noise, histogram, real_values, sample, to_codes
 
@@ -50,6 +51,27 @@ def float_session(model: FilePath, names: set[str], runtime: Runtime) -> Session
     proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(added))
     settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     return Session(proto.SerializeToString(), settings)
+
+
+def frames_of_subgraphs(
+    model: Path, artifacts: Path, subgraphs: Sequence[Graph], feed: Mapping[str, np.ndarray], runtime: Runtime
+) -> list[list[np.ndarray]]:
+    """What each subgraph reads when the model gets this feed."""
+    between = {tensor.name for graph in subgraphs for tensor in graph.inputs} - feed.keys()
+    values = dict(feed)
+    if between:
+        watched = _context_session if artifacts.is_file() else float_session
+        values |= watched(artifacts if artifacts.is_file() else model, between, runtime).run(dict(feed))
+    return [subgraph_inputs(graph, values) for graph in subgraphs]
+
+
+def _context_session(model: FilePath, names: set[str], runtime: Runtime) -> Session:
+    proto, settings = read_model(Path(model)), session_options(runtime)
+    declared = {value.name: value for value in proto.graph.value_info}
+    added = sorted(names - {value.name for value in proto.graph.output})
+    proto.graph.output.extend(declared.get(name, onnx.ValueInfoProto(name=name)) for name in added)
+    settings.add_session_config_entry("ep.context_file_path", str(model))
+    return Session(proto.SerializeToString(), settings, EXECUTION_PROVIDER, on_out_of_range="ignore")
 
 
 def wanted_names(subgraphs: Sequence[Graph]) -> set[str]:

@@ -1,0 +1,57 @@
+"""Writes the EPContext model, which holds its compiled networks, and finds those of any model."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import onnx
+import onnxruntime as ort
+
+from .._compiler.write.context_nodes import context_nodes
+from .._files import Error, write_file
+from .._importers.formats import read_model
+from .._plugin import EXECUTION_PROVIDER
+from .sessions import FilePath, Runtime, Session, open_artifacts, session_options
+
+_WEIGHTS_APART_FROM_INPUTS = 4  # the first IR version that allows it
+
+
+def with_artifacts(model: FilePath, artifacts: FilePath | None) -> tuple[Path, Path]:
+    """The model, and what holds its networks: the given artifacts, the model itself, or `<model>.tidl`."""
+    path = Path(model)
+    if not context_nodes(path):
+        return path, Path(f"{os.fspath(path)}.tidl" if artifacts is None else artifacts)
+    if artifacts is not None and Path(artifacts) != path:
+        raise Error(f"{path} holds its compiled networks, so leave out {artifacts}")
+    return path, path
+
+
+def write_one_file(model: FilePath, artifacts: Path, path: Path, runtime: Runtime) -> None:
+    if not open_artifacts(artifacts).subgraphs:
+        raise Error(f"nothing is offloaded, so {path} was not written; `tidl-ep check` gives the reasons")
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = session_options(runtime)
+        entries = {"enable": "1", "embed_mode": "1", "file_path": f"{scratch}/model.onnx"}
+        for key, value in entries.items():
+            settings.add_session_config_entry(f"ep.context_{key}", value)
+        # Higher levels rewrite the remaining nodes for this machine's CPU.
+        settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        Session(model, settings, EXECUTION_PROVIDER, artifacts_folder=artifacts)
+        context = onnx.load(entries["file_path"])
+    # ONNX Runtime declares the newest of all that it knows, which an older one on the board would refuse.
+    context.ir_version = max(read_model(Path(model), weights=False).ir_version, _WEIGHTS_APART_FROM_INPUTS)
+    bodies = [context.graph.node, *(function.node for function in context.functions)]
+    used = {"", "ai.onnx", *(domain for nodes in bodies for domain in _domains(nodes))}
+    imports = [entry for entry in context.opset_import if entry.domain in used]
+    del context.opset_import[:]
+    context.opset_import.extend(imports)
+    write_file(path, context.SerializeToString())
+
+
+def _domains(nodes: Iterable[onnx.NodeProto]) -> Iterator[str]:
+    for node in nodes:
+        yield node.domain
+        for attribute in node.attribute:
+            for graph in (attribute.g, *attribute.graphs):
+                yield from _domains(graph.node)
