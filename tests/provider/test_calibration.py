@@ -142,14 +142,6 @@ def test_ctrl_c_just_after_an_answer_is_not_lost(job, monkeypatch, interruptible
         compiler.run(None, job.frames[0])
 
 
-def test_32_bits_leave_the_model_in_float_and_say_so(job, capfd):
-    job.compile({"tensor_bits": 32})
-    assert re.search("nothing is offloaded.*tensor_bits is 32", capfd.readouterr().err)
-    outcome = run_with_placement(job.model, job.folder, job.frames[:1])
-    assert outcome.subgraphs == 0 and "nothing is offloaded" in capfd.readouterr().err
-    assert_matches_float(job.proto, job.frames[0], outcome.results[0], min_db=100)
-
-
 @pytest.mark.parametrize("provider", [COMPILE, EXECUTE])
 def test_listing_the_cpu_first_warns_and_harms_nothing(compiled, capfd, provider):
     before, options = compiled.run(), {"artifacts_folder": compiled.folder, FRAMES: 1}

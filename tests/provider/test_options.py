@@ -67,6 +67,11 @@ def test_an_unknown_key_suggests_the_nearest(typed, meant):
     assert f"'{typed}'" in warning and f"'{meant}'" in warning
 
 
+def test_the_options_of_current_ti_tools_are_known():
+    advanced = [f"advanced_options:{key}" for key in ("c7x_codegen", "flow_ctrl", "trace_base_name")]
+    assert Options.parse(dict.fromkeys(["soc", "onnxruntime:graph_optimization_level", *advanced], 0)).warnings == ()
+
+
 @pytest.mark.parametrize("provider", [COMPILE, EXECUTE])
 def test_a_bad_value_stops_either_session(compiled, provider):
     with pytest.raises(Refusal, match="tensor_bits"):

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from .calibrate.holdout import Surveyed, survey_frames
+from .calibrate.holdout import Surveyed, survey_frames, without_surveys
 from .calibrate.recording import Recording
 from .graph.engine import Executable
 from .graph.ir import Graph
+from .graph.running import as_prescribed
 from .progress import Progress
 from .quantize import Quantizer, Settings
 from .target.accuracy import Accuracy, Figure
@@ -38,7 +39,10 @@ class _Attempt(NamedTuple):
 def compile_recording(
     recording: Recording, settings: Settings, score: ScoreTarget | None, progress: Progress
 ) -> Compiled:
-    surveyed = survey_frames(recording.subgraphs, recording.feeds, recording.scenes, progress)
+    if settings.quantizes:
+        surveyed = survey_frames(recording.subgraphs, recording.feeds, recording.scenes, progress)
+    else:
+        surveyed = without_surveys(recording.subgraphs, recording.feeds)
     search = _Search(recording, surveyed, settings, score, progress)
     default, chosen = search.default, search.run()
     for quantizer, allocation in zip(search.quantizers.values(), chosen.rung.allocations, strict=True):
@@ -54,7 +58,7 @@ def compile_recording(
     warnings = [
         f"subgraph {index} got only empty tensors, so it runs in float; calibrate on frames that reach it"
         for index, survey in enumerate(surveyed.surveys)
-        if survey is None
+        if survey is None and settings.quantizes
     ]
     warnings += doubts(quantizers) + symmetric_loss(quantizers, accuracy)
     warnings += missed_target(quantizers, settings, accuracy, score.max_loss if score else None)
@@ -70,7 +74,8 @@ class _Search:
         score: ScoreTarget | None,
         progress: Progress,
     ) -> None:
-        self._float_graphs, self._settings = [subgraph.graph for subgraph in recording.subgraphs], settings
+        self._settings = settings
+        self._float_graphs = [s.graph if settings.quantizes else as_prescribed(s.graph) for s in recording.subgraphs]
         surveys = enumerate(surveyed.surveys)
         self.quantizers = {index: Quantizer(survey, settings, progress) for index, survey in surveys if survey}
         self.default = Rung([quantizer.planner.default for quantizer in self.quantizers.values()])

@@ -35,7 +35,6 @@ from .write.listings import temp_files
 from .write.record import NodePlace, Record
 
 _LOCATIONS = {"artifacts_folder", "trace_folder", "advanced_options:log_file_name", "tidl_tools_path"}
-_FLOAT_WANTED = Refusal("tensor_bits is 32", "set tensor_bits to 8 or 16")
 
 _sessions: dict[int, "Session"] = {}
 
@@ -157,7 +156,7 @@ class Session:
         return self._recording.run(region, frame, counts=self._frames < self._wanted)
 
     def end_run(self, log: Log) -> None:
-        wanted = self._wanted if self._regions else 1
+        wanted = self._wanted if self._regions and self._settings.quantizes else 1
         if self._recording and self._owes_artifacts and self._frames < wanted and self._recording.end_run():
             self._frames += 1
             if self._frames < wanted:
@@ -191,8 +190,6 @@ class Session:
             model_names=self._model_files.tensor_names,
         )
         placement = partition(graph, rules)
-        if options.tensor_bits == 32:
-            return Partition([], dict.fromkeys(graph.nodes, _FLOAT_WANTED), placement.multiply_accumulates)
         # A constant that a CPU node computes is compiled in. So the provider must hash it, and need not pass it.
         groups = [replace(g, inputs=[value for value in g.inputs if value.constant is None]) for g in placement.groups]
         return replace(placement, groups=groups)

@@ -51,6 +51,14 @@ def survey_frames(
     return result
 
 
+def without_surveys(subgraphs: Sequence[Subgraph], feeds: Sequence[Feed]) -> Surveyed:
+    """For subgraphs that stay in float. The frames only check the lowering."""
+    for subgraph in subgraphs:
+        if frames := list(filter(has_content, map(subgraph.frame_in, feeds))):
+            subgraph.check_lowering(frames)
+    return Surveyed([None] * len(subgraphs), list(feeds), [])
+
+
 def has_content(frame: Frame) -> bool:
     """A frame of empty tensors, as after a detector has found nothing, tells nothing about ranges."""
     reals = [array for array in frame if array.dtype == FLOAT] or frame

@@ -28,6 +28,10 @@ class Settings:
     range_file: RangeFile | None = None
 
     @property
+    def quantizes(self) -> bool:
+        return self.bits < 32
+
+    @property
     def wanted_db(self) -> float:
         return FLOOR_DB if self.target_db is None else self.target_db
 
