@@ -132,7 +132,7 @@ OrtNode* make_context_node(size_t subgraph, std::span<const std::byte> network, 
   AttributeList attributes;
   attributes.add("source", kExecutionProvider);
   attributes.add("ep_sdk_version", TIDL_VERSION);
-  attributes.add("partition_name", name);
+  attributes.add("partition_name", settings.entry("ep.context_node_name_prefix") + name);
   attributes.add("embed_mode", int64_t{embedded});
   if (embedded) {
     attributes.add("ep_cache_context", {reinterpret_cast<const char*>(network.data()), network.size()});

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "provider/compatibility.h"
 #include "provider/context_model.h"
 #include "provider/fixed_sizes.h"
 #include "provider/network_kernel.h"
+#include "provider/profiler.h"
 #include "provider/provider.h"
 
 namespace tidl {
@@ -13,7 +15,14 @@ namespace {
 
 class ExecutionProvider final : public Provider {
  public:
-  explicit ExecutionProvider(SessionSettings settings) : Provider(kExecutionProvider, std::move(settings)) {}
+  explicit ExecutionProvider(SessionSettings settings) : Provider(kExecutionProvider, std::move(settings)) {
+    handle_.functions.CreateProfiler = [](OrtEp*, OrtEpProfilerImpl** profiler) {
+      return ort::guarded([&] { *profiler = make_profiler(); });
+    };
+    handle_.functions.GetCompiledModelCompatibilityInfo = [](OrtEp* self, const OrtGraph*) {
+      return static_cast<ExecutionProvider&>(BasicProvider::of(self)).requirements_.text().c_str();
+    };
+  }
 
  private:
   std::vector<Region> find_regions(const HostGraph& graph) override {
@@ -92,6 +101,7 @@ class ExecutionProvider final : public Provider {
     if (wants_context_model(settings())) {
       const Buffer network = without_unwanted_outputs(subgraph.network, ports);
       *context_node = make_context_node(index, network.bytes(), ports, model_path_, settings(), artifacts_.record);
+      requirements_.add(network.bytes());
     }
     auto kernel =
         make_network_kernel(index, std::move(subgraph), ports, TraceSettings(options()), log(), *report_, is_qdq_);
@@ -111,6 +121,7 @@ class ExecutionProvider final : public Provider {
   Artifacts artifacts_;
   bool same_files_ = false, files_replaced_ = false, is_qdq_ = false;
   std::optional<RangeReport> report_;
+  Requirements requirements_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The plugin's entry points.
 
 #include "base/error.h"
+#include "provider/compatibility.h"
 #include "provider/provider.h"
 
 namespace tidl {
@@ -72,6 +73,11 @@ Factory make_factory(const Kind& kind) {
   factory.ReleaseEp = [](OrtEpFactory*, OrtEp* provider) {
     if (provider) delete &BasicProvider::of(provider);
   };
+  factory.ValidateCompiledModelCompatibilityInfo = [](OrtEpFactory* self, const OrtHardwareDevice* const*, size_t,
+                                                      Text requirements, int* verdict) {
+    const bool runs_networks = Factory::object_of(self).make == make_execution_provider;
+    return guarded([&] { *verdict = runs_networks && requirements ? compatibility_of(requirements) : kNotApplicable; });
+  };
   factory.CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** transfer) -> Status {
     *transfer = nullptr;
     return nullptr;
@@ -86,9 +92,7 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(const cha
                                                                        const OrtLogger*, OrtEpFactory** factories,
                                                                        size_t capacity, size_t* count) {
   return guarded([&] {
-    if (!connect(base)) {
-      fail("ONNX Runtime ", GetVersionString(), " is too old; use 1.24 or later, and from Python 1.25");
-    }
+    connect(base);
     static constexpr Kind kExecution{kExecutionProvider, make_execution_provider};
     static constexpr Kind kCompilation{kCompilationProvider, make_compilation_provider};
     static constexpr Kind kStandAside{kStandAsideProvider, nullptr};

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "provider/profiler.h"
+#include "provider/termination.h"
 #include "runtime/format.h"
 #include "runtime/network.h"
 
@@ -26,9 +28,11 @@ class SessionPool final : public ThreadPool {
   void parallel_for(size_t count, Task task, void* closure) override {
     ort::KernelContext_ParallelFor(context_, task, count, 0, closure);
   }
+  bool is_cancelled() const override { return termination_.is_requested(); }
 
  private:
   const OrtKernelContext* context_;
+  const Termination termination_ = Termination::of_this_thread();
 };
 
 // Outputs that the model no longer asks for become intermediate tensors, which have their place in the arena.
@@ -74,8 +78,11 @@ class NetworkKernel final : public Kernel {
     }
     inputs_ready.set();
     SessionPool pool(context);
-    const std::vector<Excursion> excursions =
-        tracer_ ? tracer_->run(network_, *plan, inputs, outputs, pool) : network_.run(*plan, inputs, outputs, &pool);
+    const std::shared_ptr<Profile> profile = current_profile();
+    std::optional<ProfiledRun> profiled;
+    Observer* observer = profile ? &profiled.emplace(*profile, index_, network_.graph(), *plan) : nullptr;
+    const std::vector<Excursion> excursions = tracer_ ? tracer_->run(network_, *plan, inputs, outputs, pool, observer)
+                                                      : network_.run(*plan, inputs, outputs, &pool, observer);
     if (!excursions.empty()) report_.add(network_.graph(), excursions);
   } catch (const Error& error) {
     fail("subgraph ", index_, ": ", error.what());

@@ -7,16 +7,15 @@
 
 namespace tidl::ort {
 
-bool connect(const OrtApiBase* base) {
+void connect(const OrtApiBase* base) {
   table<OrtApiBase> = base;
   table<OrtApi> = GetApi(kApiVersion);
   if (!table<OrtApi>) {
     table<OrtApi> = GetApi(1);  // Enough to report the failure.
-    return false;
+    fail("ONNX Runtime ", GetVersionString(), " is too old; use 1.24 or later, and from Python 1.25");
   }
   table<OrtEpApi> = GetEpApi();
   table<OrtModelEditorApi> = GetModelEditorApi();
-  return true;
 }
 
 void check(OrtStatus* status) {

@@ -12,11 +12,13 @@
 struct OrtApi;
 struct OrtApiBase;
 struct OrtDataTransferImpl;
+struct OrtEnv;
 struct OrtEp;
 struct OrtEpApi;
 struct OrtEpDevice;
 struct OrtEpFactory;
 struct OrtEpGraphSupportInfo;
+struct OrtEpProfilerImpl;
 struct OrtGraph;
 struct OrtHardwareDevice;
 struct OrtKernelContext;
@@ -31,8 +33,11 @@ struct OrtNodeComputeInfo;
 struct OrtNodeFusionOptions;
 struct OrtOpAttr;
 struct OrtOptionalTypeInfo;
+struct OrtProfilingEvent;
+struct OrtProfilingEventsContainer;
 struct OrtRunOptions;
 struct OrtSequenceTypeInfo;
+struct OrtSession;
 struct OrtSessionOptions;
 struct OrtStatus;
 struct OrtTensorTypeAndShapeInfo;
@@ -45,7 +50,9 @@ namespace tidl::ort {
 constexpr uint32_t kApiVersion = 24;
 
 // Never ORT_EP_FAIL, after which Python would quietly run the model on the CPU provider.
-constexpr int kFail = 1;
+constexpr int kFail = 1, kInvalidArgument = 2;
+constexpr int kKernelEvent = 2;
+enum Compatibility { kNotApplicable, kOptimal, kUnsupported = 3 };
 constexpr int kCpuDevice = 0;
 constexpr int kDeviceAllocator = 0, kDefaultMemory = 0;
 enum ValueKind { kTensorValue = 1, kSequenceValue, kMapValue, kSparseValue = 5, kOptionalValue };
@@ -54,8 +61,8 @@ enum AttributeType { kInt = 1, kInts, kFloat, kFloats, kString, kStrings, kGraph
 enum ElementType { kFloat32 = 1, kUint8 = 2, kInt8 = 3, kInt16 = 5, kInt32 = 6, kInt64 = 7, kText = 8 };
 enum LateElementType { kUint2 = 24, kInt2, kFloat8E8M0 };  // ONNX numbers these differently.
 
-// Finds the tables. False if this ONNX Runtime is too old.
-bool connect(const OrtApiBase* base);
+// Finds the tables. Throws Error if this ONNX Runtime is too old.
+void connect(const OrtApiBase* base);
 
 // Throws Error for a failure, and releases it.
 void check(OrtStatus* status);
@@ -97,7 +104,10 @@ using TensorInfo = OrtTensorTypeAndShapeInfo;
   SLOT(OrtApiBase, 1, GetVersionString, Text()) \
   SLOT(OrtApi, 0, CreateStatus, Status(int, Text)) \
   SLOT(OrtApi, 2, GetErrorMessage, Text(const OrtStatus*)) \
+  SLOT(OrtApi, 3, CreateEnv, Status(int, Text, OrtEnv**)) \
   SLOT(OrtApi, 12, CloneSessionOptions, Status(const OrtSessionOptions*, OrtSessionOptions**)) \
+  SLOT(OrtApi, 39, CreateRunOptions, Status(OrtRunOptions**)) \
+  SLOT(OrtApi, 46, RunOptionsSetTerminate, Status(OrtRunOptions*)) \
   SLOT(OrtApi, 49, CreateTensorWithDataAsOrtValue, \
        Status(const OrtMemoryInfo*, void*, size_t, const int64_t*, size_t, int, OrtValue**)) \
   SLOT(OrtApi, 51, GetTensorMutableData, Status(OrtValue*, void**)) \
@@ -113,6 +123,7 @@ using TensorInfo = OrtTensorTypeAndShapeInfo;
   SLOT(OrtApi, 93, ReleaseStatus, void(OrtStatus*)) \
   SLOT(OrtApi, 94, ReleaseMemoryInfo, void(OrtMemoryInfo*)) \
   SLOT(OrtApi, 96, ReleaseValue, void(OrtValue*)) \
+  SLOT(OrtApi, 97, ReleaseRunOptions, void(OrtRunOptions*)) \
   SLOT(OrtApi, 98, ReleaseTypeInfo, void(OrtTypeInfo*)) \
   SLOT(OrtApi, 100, ReleaseSessionOptions, void(OrtSessionOptions*)) \
   SLOT(OrtApi, 103, CastTypeInfoToMapTypeInfo, Status(const OrtTypeInfo*, const OrtMapTypeInfo**)) \
@@ -134,6 +145,7 @@ using TensorInfo = OrtTensorTypeAndShapeInfo;
        Status(const OrtKernelContext*, void (*)(void*, size_t), size_t, size_t, void*)) \
   SLOT(OrtApi, 279, AddExternalInitializersFromFilesInMemory, \
        Status(OrtSessionOptions*, const Text*, char* const*, const size_t*, size_t)) \
+  SLOT(OrtApi, 284, SetEpDynamicOptions, Status(OrtSession*, const Text*, const Text*, size_t)) \
   SLOT(OrtApi, 289, GetValueInfoName, Status(const OrtValueInfo*, Text*)) \
   SLOT(OrtApi, 290, GetValueInfoTypeInfo, Status(const OrtValueInfo*, const OrtTypeInfo**)) \
   SLOT(OrtApi, 291, GetModelEditorApi, const OrtModelEditorApi*()) \
@@ -141,7 +153,12 @@ using TensorInfo = OrtTensorTypeAndShapeInfo;
   SLOT(OrtApi, 296, AddKeyValuePair, void(OrtKeyValuePairs*, Text, Text)) \
   SLOT(OrtApi, 298, GetKeyValuePairs, void(const OrtKeyValuePairs*, const Text**, const Text**, size_t*)) \
   SLOT(OrtApi, 300, ReleaseKeyValuePairs, void(OrtKeyValuePairs*)) \
+  SLOT(OrtApi, 301, RegisterExecutionProviderLibrary, Status(OrtEnv*, Text, Text)) \
+  SLOT(OrtApi, 303, GetEpDevices, Status(const OrtEnv*, const OrtEpDevice* const**, size_t*)) \
+  SLOT(OrtApi, 304, SessionOptionsAppendExecutionProvider_V2, \
+       Status(OrtSessionOptions*, OrtEnv*, const OrtEpDevice* const*, size_t, const Text*, const Text*, size_t)) \
   SLOT(OrtApi, 307, HardwareDevice_Type, int(const OrtHardwareDevice*)) \
+  SLOT(OrtApi, 312, EpDevice_EpName, Text(const OrtEpDevice*)) \
   SLOT(OrtApi, 317, GetEpApi, const OrtEpApi*()) \
   SLOT(OrtApi, 318, GetTensorSizeInBytes, Status(const OrtValue*, size_t*)) \
   SLOT(OrtApi, 326, ValueInfo_GetInitializerValue, Status(const OrtValueInfo*, const OrtValue**)) \
@@ -190,10 +207,19 @@ using TensorInfo = OrtTensorTypeAndShapeInfo;
        Status(OrtEpGraphSupportInfo*, const OrtNode* const*, size_t, const OrtNodeFusionOptions*)) \
   SLOT(OrtModelEditorApi, 6, CreateNode, \
        Status(Text, Text, Text, const Text*, size_t, const Text*, size_t, OrtOpAttr**, size_t, OrtNode**))
+
+// From version 25 on. Only a profiler calls them, and no earlier version asks for one.
+#define TIDL_ORT_PROFILER_SLOTS(SLOT) \
+  SLOT(OrtEpApi, 65, CreateProfilingEvent, \
+       Status(int, int32_t, int32_t, Text, int64_t, int64_t, const Text*, const Text*, size_t, OrtProfilingEvent**)) \
+  SLOT(OrtEpApi, 66, ReleaseProfilingEvent, void(OrtProfilingEvent*)) \
+  SLOT(OrtEpApi, 72, ProfilingEventsContainer_AddEvents, \
+       Status(OrtProfilingEventsContainer*, const OrtProfilingEvent* const*, size_t))
 // clang-format on
 
 #define TIDL_DECLARE_SLOT(Table, position, name, ...) inline constexpr Slot<Table, position, __VA_ARGS__> name;
 TIDL_ORT_SLOTS(TIDL_DECLARE_SLOT)
+TIDL_ORT_PROFILER_SLOTS(TIDL_DECLARE_SLOT)
 #undef TIDL_DECLARE_SLOT
 
 template <auto& Release>
@@ -205,7 +231,7 @@ template <class T, auto& Release>
 using Owned = std::unique_ptr<T, Releaser<Release>>;
 
 // The tables that we fill in. Each ends in null slots, which stand for the optional functions of later versions.
-constexpr uint32_t kTableVersion = 23;
+constexpr uint32_t kTableVersion = 23, kProfilerVersion = 25;
 constexpr size_t kSpareSlots = 48;
 
 struct EpFactory {
@@ -218,14 +244,15 @@ struct EpFactory {
   void (*ReleaseEp)(OrtEpFactory*, OrtEp*);
   uint32_t (*GetVendorId)(const OrtEpFactory*);
   Text (*GetVersion)(const OrtEpFactory*);
-  void* unused[3] = {};
+  Status (*ValidateCompiledModelCompatibilityInfo)(OrtEpFactory*, const OrtHardwareDevice* const*, size_t, Text, int*);
+  void* unused[2] = {};
   Status (*CreateDataTransfer)(OrtEpFactory*, OrtDataTransferImpl**);
   bool (*IsStreamAware)(const OrtEpFactory*);
   void* spare[kSpareSlots] = {};
 };
 
 struct Ep {
-  uint32_t ort_version_supported = kTableVersion;
+  uint32_t ort_version_supported = kProfilerVersion;
   Text (*GetName)(const OrtEp*);
   Status (*GetCapability)(OrtEp*, const OrtGraph*, OrtEpGraphSupportInfo*);
   Status (*Compile)(OrtEp*, const OrtGraph**, const OrtNode**, size_t, OrtNodeComputeInfo**, OrtNode**);
@@ -234,6 +261,20 @@ struct Ep {
   Status (*SetDynamicOptions)(OrtEp*, const Text*, const Text*, size_t);
   Status (*OnRunStart)(OrtEp*, const OrtRunOptions*);
   Status (*OnRunEnd)(OrtEp*, const OrtRunOptions*, bool);
+  void* no_allocator_or_stream[2] = {};
+  Text (*GetCompiledModelCompatibilityInfo)(OrtEp*, const OrtGraph*);
+  void* no_registry_or_sync[3] = {};
+  Status (*CreateProfiler)(OrtEp*, OrtEpProfilerImpl**);
+  void* spare[kSpareSlots] = {};
+};
+
+struct EpProfilerImpl {
+  uint32_t ort_version_supported = kProfilerVersion;
+  void (*Release)(OrtEpProfilerImpl*);
+  Status (*StartProfiling)(OrtEpProfilerImpl*, int64_t);
+  Status (*StartEvent)(OrtEpProfilerImpl*, uint64_t);
+  Status (*StopEvent)(OrtEpProfilerImpl*, uint64_t, const OrtProfilingEvent*);
+  Status (*EndProfiling)(OrtEpProfilerImpl*, OrtProfilingEventsContainer*);
   void* spare[kSpareSlots] = {};
 };
 

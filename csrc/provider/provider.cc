@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "provider/bridge.h"
+#include "provider/termination.h"
 #include "runtime/key_values.h"
 #include "runtime/text.h"
 
@@ -13,8 +14,8 @@ namespace {
 
 using namespace ort;
 
-// Sent through set_ep_dynamic_options, the only way from a Python session to its own provider.
-constexpr std::string_view kTimingsRequest = "tidl_ep.timings", kRangesRequest = "tidl_ep.out_of_range";
+// Like kTimingsRequest.
+constexpr std::string_view kRangesRequest = "tidl_ep.out_of_range";
 // With custom nodes and nothing to claim, only a run tells the provider that it has seen the final graph. So does this.
 constexpr std::string_view kSettleRequest = "tidl_ep.settle";
 constexpr std::string_view kFinishRequest = "tidl_ep.finish";
@@ -103,9 +104,15 @@ Provider::Provider(const char* name, SessionSettings settings) : BasicProvider(n
       if (std::count(keys, keys + count, kRangesRequest)) bridge::leave(text_of(of(self).out_of_range()));
     });
   };
-  ep.OnRunStart = [](OrtEp* self, const OrtRunOptions*) { return guarded([&] { of(self).begin_run(); }); };
+  ep.OnRunStart = [](OrtEp* self, const OrtRunOptions* options) {
+    return guarded([&] {
+      of(self).begin_run();
+      Termination::run_started(options);
+    });
+  };
   ep.OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool) {
     return guarded([&] {
+      Termination::run_ended();
       of(self).run_end_.set();
       if (of(self).rival_.empty()) of(self).run_ended();
     });

@@ -24,6 +24,9 @@ namespace tidl {
 constexpr const char* kExecutionProvider = "TIDLExecutionProvider";
 constexpr const char* kCompilationProvider = "TIDLCompilationProvider";
 
+// Sent as a dynamic option, the only way from a session to its own provider. The reply is left with the bridge.
+constexpr std::string_view kTimingsRequest = "tidl_ep.timings";
+
 // Nanoseconds on the monotonic clock. Of concurrent runs, the last to write wins.
 class Stamp {
  public:

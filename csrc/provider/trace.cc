@@ -51,9 +51,10 @@ TraceSettings::TraceSettings(const Options& options)
 
 class Tracer::Run final : public Observer {
  public:
-  explicit Run(const Tracer& tracer) : tracer_(tracer) {}
+  Run(const Tracer& tracer, Observer* other) : tracer_(tracer), other_(other) {}
 
   void layer_done(size_t layer, double seconds, std::span<const TensorView> outputs) override {
+    if (other_) other_->layer_done(layer, seconds, outputs);
     times.emplace_back(layer, seconds);
     if (!tracer_.settings_.writes_files()) return;
     for (const TensorView& tensor : outputs) tracer_.write(tensor);
@@ -63,6 +64,7 @@ class Tracer::Run final : public Observer {
 
  private:
   const Tracer& tracer_;
+  Observer* other_;
 };
 
 Tracer::Tracer(size_t subgraph, const GraphDef& graph, std::string_view metadata, TraceSettings settings,
@@ -81,8 +83,8 @@ Tracer::Tracer(size_t subgraph, const GraphDef& graph, std::string_view metadata
 }
 
 std::vector<Excursion> Tracer::run(const Network& network, const Plan& plan, std::span<const Input> inputs,
-                                   std::span<void* const> outputs, ThreadPool& pool) const {
-  Run run(*this);
+                                   std::span<void* const> outputs, ThreadPool& pool, Observer* other) const {
+  Run run(*this, other);
   std::vector<Excursion> excursions = network.run(plan, inputs, outputs, &pool, &run);
   log_.note(formatted("subgraph %zu: layer, microseconds, kind, method, name", subgraph_));
   double total = 0;

@@ -25,8 +25,9 @@ class Tracer {
   // `metadata` is that of the network's file.
   Tracer(size_t subgraph, const GraphDef& graph, std::string_view metadata, TraceSettings settings, const Log& log);
 
+  // `other` also sees the layers, if it is not null.
   std::vector<Excursion> run(const Network& network, const Plan& plan, std::span<const Input> inputs,
-                             std::span<void* const> outputs, ThreadPool& pool) const;
+                             std::span<void* const> outputs, ThreadPool& pool, Observer* other) const;
 
  private:
   struct Origin {

@@ -250,6 +250,8 @@ std::string serialize(const GraphDef& graph, std::string_view metadata) {
   return writer.finish();
 }
 
+uint32_t format_version_of(std::span<const std::byte> file) { return checked_header(file).version; }
+
 StoredGraph parse(Buffer file) {
   Reader reader(file, checked_header(file.bytes()).description_bytes);
   StoredGraph stored;

@@ -23,6 +23,9 @@ std::string serialize(const GraphDef& graph, std::string_view metadata);
 // Writes a file's size and checksum into its header.
 void seal(std::span<std::byte> file);
 
+// Of a file whose header and checksum are sound.
+uint32_t format_version_of(std::span<const std::byte> file);
+
 // Checks the container; Network checks what the graph means. Errors leave it to the caller to name the file.
 // Arrays point into `file`, and each gives up its memory when it is dropped, so a buffer can be parsed only once.
 StoredGraph parse(Buffer file);

@@ -14,6 +14,8 @@ class ThreadPool {
   // Calls the task, which never throws, for each index below `count` and returns when all calls have ended.
   // They may run on any threads and in any order, also one after another.
   virtual void parallel_for(size_t count, Task task, void* closure) = 0;
+  // Whether the host wants the run to end. It is asked before each layer, on any one of the threads.
+  virtual bool is_cancelled() const { return false; }
 
  protected:
   ~ThreadPool() = default;

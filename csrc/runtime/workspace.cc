@@ -80,6 +80,7 @@ std::vector<Excursion> Workspace::run(const Plan& plan, std::span<const Input> i
       copy_unless_in_place(inputs[index].data, plan.tensors[tensor].bytes, addresses_[tensor]);
     }
     for (size_t layer = 0; layer < plan.layers.size(); ++layer) {
+      require(!pool || !pool->is_cancelled(), "the run was terminated");
       const Run run = locate_layer(plan, layer);
       observer ? observe_layer(plan, layer, run, *observer) : run_layer(plan, layer, run);
       if (watch) watch->check_layer(plan, layer, run, findings);

@@ -41,6 +41,7 @@ CHECK_FIELD(EpFactory, CreateEp);
 CHECK_FIELD(EpFactory, ReleaseEp);
 CHECK_FIELD(EpFactory, GetVendorId);
 CHECK_FIELD(EpFactory, GetVersion);
+CHECK_FIELD(EpFactory, ValidateCompiledModelCompatibilityInfo);
 CHECK_FIELD(EpFactory, CreateDataTransfer);
 CHECK_FIELD(EpFactory, IsStreamAware);
 
@@ -52,6 +53,7 @@ CHECK_FIELD(Ep, ReleaseNodeComputeInfos);
 CHECK_FIELD(Ep, SetDynamicOptions);
 CHECK_FIELD(Ep, OnRunStart);
 CHECK_FIELD(Ep, OnRunEnd);
+CHECK_FIELD(Ep, GetCompiledModelCompatibilityInfo);
 
 CHECK_TABLE(NodeComputeInfo);
 CHECK_FIELD(NodeComputeInfo, CreateState);
@@ -63,7 +65,23 @@ CHECK_FIELD(NodeFusionOptions, drop_constant_initializers);
 
 constexpr bool same(int ours, int theirs) { return ours == theirs; }
 
+#if ORT_API_VERSION >= 25
+TIDL_ORT_PROFILER_SLOTS(CHECK_SLOT)
+CHECK_FIELD(Ep, CreateProfiler);
+CHECK_TABLE(EpProfilerImpl);
+CHECK_FIELD(EpProfilerImpl, Release);
+CHECK_FIELD(EpProfilerImpl, StartProfiling);
+CHECK_FIELD(EpProfilerImpl, StartEvent);
+CHECK_FIELD(EpProfilerImpl, StopEvent);
+CHECK_FIELD(EpProfilerImpl, EndProfiling);
+static_assert(same(kKernelEvent, OrtProfilingEventCategory_KERNEL));
+#endif
+
 static_assert(kApiVersion <= ORT_API_VERSION);
+static_assert(same(kInvalidArgument, ORT_INVALID_ARGUMENT));
+static_assert(same(kNotApplicable, OrtCompiledModelCompatibility_EP_NOT_APPLICABLE));
+static_assert(same(kOptimal, OrtCompiledModelCompatibility_EP_SUPPORTED_OPTIMAL));
+static_assert(same(kUnsupported, OrtCompiledModelCompatibility_EP_UNSUPPORTED));
 static_assert(same(kFail, ORT_FAIL) && same(kCpuDevice, OrtHardwareDeviceType_CPU));
 static_assert(same(kDeviceAllocator, OrtDeviceAllocator) && same(kDefaultMemory, OrtMemTypeDefault));
 static_assert(same(kTensorValue, ONNX_TYPE_TENSOR) && same(kSparseValue, ONNX_TYPE_SPARSETENSOR));
