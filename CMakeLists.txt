@@ -76,11 +76,16 @@ endif()
 file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REPLACE "version = " "TIDL_VERSION=" version_definition "${version_line}")
 file(GLOB provider_sources CONFIGURE_DEPENDS csrc/provider/*.cc)
-add_library(tidl_ep_provider MODULE ${provider_sources})
+add_library(tidl_ep_provider SHARED ${provider_sources})
+set_source_files_properties(csrc/provider/ti_c_api.cc PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/tidl_ep/include)
 target_compile_definitions(tidl_ep_provider PRIVATE ${version_definition})
-target_link_libraries(tidl_ep_provider PRIVATE engine)
+target_link_libraries(tidl_ep_provider PRIVATE engine ${CMAKE_DL_LIBS})
 target_link_options(tidl_ep_provider PRIVATE -Wl,-z,nodelete
                     -Wl,--version-script=${PROJECT_SOURCE_DIR}/csrc/provider/exports.map)
+
+# Laid out as in the Python package, so that one configuration file serves both.
+install(TARGETS tidl_ep_provider DESTINATION lib/tidl_ep)
+install(DIRECTORY tidl_ep/cmake tidl_ep/include DESTINATION lib/tidl_ep)
 
 if(TIDL_PYTHON)
   file(GLOB binding_sources CONFIGURE_DEPENDS python/*.cc)

@@ -56,8 +56,6 @@ void answer(Call* call, int kind, const Item* items, size_t count) {
   }
 }
 
-const char* take() { return (taken = std::exchange(left, {})).c_str(); }
-
 }  // namespace
 
 HostTensor from_record(std::string_view text) { return {ort::kText, {}, std::as_bytes(std::span(text))}; }
@@ -80,6 +78,8 @@ bool call(const void* session, const char* verb, Tensors arguments, const Log& l
 }
 
 void leave(std::string reply) { left = std::move(reply); }
+
+const char* take() { return (taken = std::exchange(left, {})).c_str(); }
 
 extern "C" [[gnu::visibility("default")]] const void* TidlEpBridge() {
   static constexpr Functions kFunctions = {TIDL_VERSION, [](Handler handler) { python = handler; }, answer, take};

@@ -25,7 +25,9 @@ KeyValues to_record(const HostTensor& item);
 [[nodiscard]] bool call(const void* session, const char* verb, Tensors arguments, const Log& log,
                         const Receiver& receive = {});
 
-// Keeps a session's reply for Python to fetch on this thread.
+// Keeps a session's reply for its caller to fetch on this thread.
 void leave(std::string reply);
+// Empty if none was left. Valid until the thread's next call.
+const char* take();
 
 }  // namespace tidl::bridge

@@ -100,8 +100,8 @@ class ExecutionProvider final : public Provider {
     StoredSubgraph subgraph = std::move(artifacts_.subgraphs[index]);
     if (wants_context_model(settings())) {
       const Buffer network = without_unwanted_outputs(subgraph.network, ports);
-      *context_node = make_context_node(index, network.bytes(), ports, model_path_, settings(), artifacts_.record);
       requirements_.add(network.bytes());
+      *context_node = make_context_node(index, network.bytes(), ports, model_path_, settings(), artifacts_.record);
     }
     auto kernel =
         make_network_kernel(index, std::move(subgraph), ports, TraceSettings(options()), log(), *report_, is_qdq_);

@@ -29,7 +29,7 @@ pip install --quiet dist/*.whl
 check "the wheel built from the sdist, with the newest dependencies"
 
 library=$(python -c 'import tidl_ep; print(tidl_ep.get_library_path())')
-exported=$(nm --dynamic --defined-only --format=just-symbols "$library" | LC_ALL=C sort | xargs)
+exported=$(nm --dynamic --defined-only --format=just-symbols "$library" | grep -v '^Ort.*_Tidl$' | LC_ALL=C sort | xargs)
 [[ $exported == "CreateEpFactories ReleaseEpFactory TidlEpBridge" ]] || die "the library exports: $exported"
 needed=$(readelf --dynamic "$library" | grep NEEDED)
 [[ $needed != *python* && $needed != *onnxruntime* ]] || die "the library links to: $needed"

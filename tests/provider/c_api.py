@@ -1,6 +1,7 @@
 """Needs ONNX Runtime's headers and library in $ONNXRUNTIME_ROOT, so only scripts/checks/c_api.sh collects it."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,11 @@ import tidl_ep
 
 PROJECT = Path(__file__).parents[2]
 ROOT = Path(os.environ["ONNXRUNTIME_ROOT"])
-STRICT = "-Wall", "-Wextra", "-Werror", f"-isystem{next(ROOT.glob('include/**/onnxruntime_c_api.h')).parent}"
+PACKAGE = Path(tidl_ep.get_library_path()).parent
+
+
+def strict(root):
+    return "-Wall", "-Wextra", "-Werror", f"-isystem{next(root.glob('include/**/onnxruntime_c_api.h')).parent}"
 
 
 def run(*command, expected_status=0):
@@ -25,16 +30,57 @@ def run(*command, expected_status=0):
 
 
 @pytest.fixture(scope="module")
-def run_model(tmp_path_factory):
-    program = tmp_path_factory.mktemp("c") / "run_model"
-    linking = f"-L{ROOT}/lib", f"-Wl,-rpath,{ROOT}/lib", "-Wl,--allow-shlib-undefined", "-lonnxruntime"
-    run("cc", *STRICT, PROJECT / "examples/run_model.c", *linking, "-o", program)
-    return program, tidl_ep.get_library_path()
+def examples(tmp_path_factory):
+    """Built as a user would, with the CMake package inside the Python one."""
+    folder = tmp_path_factory.mktemp("examples")
+    flags = [f"-DCMAKE_{language}_FLAGS=-Wall -Wextra -Werror" for language in ("C", "CXX")]
+    run(
+        "cmake",
+        "-S",
+        PROJECT / "examples",
+        "-B",
+        folder,
+        "-G",
+        "Ninja",
+        f"-DCMAKE_PREFIX_PATH={PACKAGE};{ROOT}",
+        *flags,
+    )
+    run("cmake", "--build", folder)
+    return folder
 
 
-def test_our_declarations_match_the_headers():
+@pytest.fixture
+def run_model(examples):
+    return examples / "run_model", tidl_ep.get_library_path()
+
+
+@pytest.mark.parametrize("root", [ROOT, Path(os.environ.get("ONNXRUNTIME_NEWER_ROOT", ROOT))], ids=["oldest", "newer"])
+def test_our_declarations_match_the_headers(root):
     source = Path(__file__).with_name("check_ort_api.cc")
-    run("c++", "-std=c++20", "-fsyntax-only", "-Wno-ignored-attributes", *STRICT, f"-I{PROJECT}/csrc", source)
+    run("c++", "-std=c++20", "-fsyntax-only", "-Wno-ignored-attributes", *strict(root), f"-I{PROJECT}/csrc", source)
+
+
+def test_a_program_for_ti_gives_the_bits_that_python_does(compiled, examples, tmp_path):
+    compiled.frames[0]["x0"].tofile(source := tmp_path / "input.raw")
+    done = run(examples / "ti_program", compiled.model, compiled.folder, source, output := tmp_path / "output.raw")
+    np.testing.assert_array_equal(np.fromfile(output, np.float32), compiled.run().ravel())
+    whole, part = map(int, re.fullmatch(r"run: (\d+) ns\nsubgraph 0: (\d+) ns\n", done.stdout).groups())
+    assert 0 < part <= whole and done.stderr.splitlines() == ["tidl-ep: 5 of 5 nodes offloaded, in 1 subgraph"]
+
+
+def test_a_program_for_ti_is_refused_without_artifacts(job, examples):
+    done = run(examples / "ti_program", job.model, job.folder, "input.raw", "output.raw", expected_status=1)
+    assert "artifacts folder" in done.stderr
+
+
+def test_both_generations_of_options_work_without_cmake(compiled, tmp_path):
+    headers = f"-I{PACKAGE}/include/onnxruntime"
+    linking = [flag for folder in (PACKAGE, ROOT / "lib") for flag in (f"-L{folder}", f"-Wl,-rpath,{folder}")]
+    source, program = Path(__file__).with_name("ti_options.c"), tmp_path / "ti_options"
+    run("cc", *strict(ROOT), headers, source, *linking, "-lonnxruntime", "-ltidl_ep_provider", "-o", program)
+    done = run(program, compiled.model, compiled.folder)
+    assert "'tensor_bits' is '7'" in done.stdout and "no room for the option 'key24'" in done.stderr
+    assert "not set" not in done.stderr and "version" not in done.stderr
 
 
 def test_the_c_example_gives_the_bits_that_python_does(compiled, run_model, tmp_path):
@@ -65,7 +111,7 @@ def test_the_c_example_refuses_an_input_of_another_size(compiled, run_model, tmp
 
 def test_the_network_is_offloaded_on_both_sides_of_a_custom_operator(tmp_path):
     library = tmp_path / "libcustom_op.so"
-    run("c++", "-std=c++20", *STRICT, "-shared", "-fPIC", PROJECT / "examples/custom_op.cc", "-o", library)
+    run("c++", "-std=c++20", *strict(ROOT), "-shared", "-fPIC", PROJECT / "examples/custom_op.cc", "-o", library)
     done = run(sys.executable, PROJECT / "examples/custom_layers.py", library)
     assert done.stderr.count("2 of 3 nodes offloaded, in 2 subgraphs") == 2
     assert 30 < float(done.stdout.split()[0]) < 80
