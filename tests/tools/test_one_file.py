@@ -73,7 +73,9 @@ def test_mistakes(made, tidl):
     assert "compiled already" in tidl("compile one.onnx --data photo.png", status=1)
     assert "is an input" in tidl("inspect one.onnx --html one.onnx", status=1)
     assert "is an input" in tidl("compile model.onnx --data photo.png --one-file weights", status=1)
-    assert "nothing is offloaded" in tidl("compile model.onnx --data photo.png --bits 32 --one-file x.onnx", status=1)
+    assert "nothing is offloaded" in tidl(
+        "compile model.onnx --data photo.png --option max_num_subgraphs=0 --one-file x.onnx", status=1
+    )
     content = bytearray(Path("one.onnx").read_bytes())
     content[content.index(b"ep_cache_context") + 500] ^= 1
     Path("one.onnx").write_bytes(content)
