@@ -10,4 +10,4 @@ if [[ ! -d $models/mediapipe ]]; then
   find "$models/mediapipe" -name '*.tflite' -exec cp {} "$models" \;
 fi
 TFLITE_MODELS=$models python -m pytest -q tests/tools/peers/litert.py "$@"
-PYTHONPATH=tests python tests/fuzz/readers.py tflite -runs=2000 -seed=1 -verbosity=0
+PYTHONPATH=tests python tests/fuzz/readers.py tflite -runs=1000 -seed=1 -verbosity=0

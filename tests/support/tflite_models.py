@@ -233,6 +233,7 @@ QUANTIZABLE = {
     "transposed": transposed((14, 20), 3),
     "max_pool": pool("MAX_POOL_2D", 2, 2),
     "average_pool": pool("AVERAGE_POOL_2D", 3, 2),
+    "padded_conv": lambda n: n.conv(n.op("PAD", features(n), MARGINS), 4, 5, stride=2, Padding=VALID),
     "pad": after_conv("PAD", MARGINS),
     "gate": lambda n: n.op("MUL", (x := features(n)), n.op("MEAN", x, [1, 2], options="Reducer", KeepDims=True)),
     "offset": after_conv("SUB", PER_CHANNEL, options="Sub", PotScaleInt16=False),

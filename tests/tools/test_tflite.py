@@ -54,6 +54,10 @@ def test_a_quantized_model_is_offloaded_with_its_own_scales(codes, tmp_path, con
     np.testing.assert_allclose(*outputs.values(), *run_on_cpu(model, feeds), atol=1)
 
 
+def test_a_quantized_pad_joins_its_convolution(converted):
+    assert "Pad" not in kinds(converted(network("padded_conv_int8")))
+
+
 def test_sparse_blocks_land_in_their_places(converted):
     (weights,) = (x for x in converted(network("sparse_weights")).graph.initializer if list(x.dims) == [3, 4])
     assert onnx.numpy_helper.to_array(weights).tolist() == [[1, 2, 3, 4], [0, 0, 0, 0], [0, 0, 5, 6]]

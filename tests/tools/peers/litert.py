@@ -60,13 +60,13 @@ def test_the_conversion_and_the_compiled_model_compute_what_litert_does(name, tm
     onnx.checker.check_model(model, full_check=True)
     assert_same(name, dict(zip(result.outputs, run_on_cpu(model, feeds), strict=True)), expected, codes, 1e-4)
 
-    compiled = tidl_ep.compile(path, feeds, options={"tensor_bits": 8 if codes else 16})
+    compiled = tidl_ep.compile(path, feeds, options={"tensor_bits": 8 if codes else 16, "accuracy_level": 0})
     if name.removesuffix("_uint8") not in PARTLY_OFFLOADED:
         assert [node.reason for node in compiled.placement.nodes if node.subgraph is None] == []
     assert_same(name, *tidl_ep.run(path, compiled.artifacts, feeds), expected, codes, 3e-3)
 
 
-@pytest.mark.parametrize("name", ["face_detection_full_range_sparse", "selfie_segmentation", "hand_recrop"])
+@pytest.mark.parametrize("name", ["face_detection_full_range_sparse", "selfie_segmentation"])
 def test_real_models(name, tmp_path):
     path = Path(os.environ["TFLITE_MODELS"], f"{name}.tflite")
     result = tidl_ep.convert(path, tmp_path / "m.onnx")

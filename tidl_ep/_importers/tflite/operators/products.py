@@ -22,13 +22,28 @@ def _convolve(op: Operation, pads: list[int] | None = None) -> Value:
     require(groups and channels % depth == outputs % groups == 0, "its weights do not fit its input")
     strides = positive([op.option(f"Stride{letter}") for letter in letters])
     dilations = positive([op.option(f"Dilation{letter}Factor", 1) for letter in letters])
+    if pads:
+        sizes = zip(op.shape()[1:-1], pads, pads[rank - 2 :], kernel, dilations, strict=False)
+        fits = (not size or size + before + after > (taps - 1) * gap for size, before, after, taps, gap in sizes)
+        require(all(fits), "its window is larger than its input")
     geometry = {"pads": pads} if pads else padding(op, kernel, strides, dilations)
     geometry |= {"strides": strides, "dilations": dilations}
     y = op.node("Conv", x, weights, *op.bias(2, outputs), kernel_shape=kernel, group=groups, **geometry)
     return Value(op.activated(y), order)
 
 
-converts(*_WEIGHT_ORDERS)(_convolve)
+@converts(*_WEIGHT_ORDERS)
+def _convolution(op: Operation) -> Value:
+    """A PAD before it becomes its own padding. Between quantized tensors, the compiler could not join the two."""
+    pad = op.conversion.writers.get(op.tensor(0))
+    if pad and pad.operator.kind == "PAD" and pad.is_constant(1) and op.option("Padding") != SAME:
+        before, after = pad.integers(1)[::2], pad.integers(1)[1::2]
+        if len(before) == len(_WEIGHT_ORDERS[op.operator.kind]) and not (
+            before[0] or before[-1] or after[0] or after[-1]
+        ):
+            whole = replace(op.operator, inputs=[pad.tensor(0), *op.operator.inputs[1:]])
+            return _convolve(Operation(op.conversion, whole), before[1:-1] + after[1:-1])
+    return _convolve(op)
 
 
 def as_dilated_convolution(last: Operation) -> Value | None:
