@@ -197,7 +197,7 @@ def test_the_pictures_in_the_artifacts_are_well_formed_and_name_everything(tidl)
         ("compile m.onnx --data photos -o m.onnx", "m.onnx"),
         ("run m.onnx art --data photos", "say what to do"),
         ("run m.onnx photos --data photos --top 1", "photos"),
-        ("run m.onnx art --data photos --overlay masks", "is not a mask"),
+        ("run m.onnx art --data photos --scale 1/255 --overlay masks", "is not a mask"),
         ("inspect ghost", "ghost"),
         ("inspect art --shape x0=1x3x9x9", "does not fit"),
         ("import ghost.txt", "cannot read ghost.txt"),

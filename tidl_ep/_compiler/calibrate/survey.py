@@ -8,11 +8,12 @@ from ..graph.ir import FLOAT, Graph, Tensor
 from ..graph.running import Frame, as_prescribed
 from .prescribed import settle_prescribed
 from .routes import trace_routes
-from .statistics import Reading, Summary, clipped_energy
+from .statistics import Peaks, Reading, Summary, clipped_energy
 
 Readings = dict[Tensor, Reading | None]
 
 USUAL_MARGIN = 2.0  # what a range may well get on top of its frames
+SCENE_MARGIN = 1.3  # by which each made-up scene may stretch a range
 NOTABLE_CLIPPING = 0.03  # of a tensor's energy in one frame
 
 
@@ -43,11 +44,28 @@ class Survey:
     def add(self, frame: Frame, readings: Readings, is_scene: bool = False) -> None:
         (self.scenes if is_scene else self.frames).append(frame)
         for tensor, reading in readings.items():
-            self.statistics[tensor].add(reading)
+            summary = self.statistics[tensor]
+            summary.add(_tamed(reading, summary) if is_scene and reading else reading)
 
     def is_news(self, readings: Readings) -> bool:
         """Whether the frame shows what the others so far do not, so that the ranges cannot do without it."""
         return any(reading and _exceeds(reading, self.statistics[tensor]) for tensor, reading in readings.items())
+
+
+def _reach(peaks: Peaks) -> np.ndarray:
+    """Each channel's, but at least the typical one: a quiet channel gets that much room anyway."""
+    return np.maximum(peaks.first, np.sqrt(np.mean(peaks.first**2)))
+
+
+def _tamed(reading: Reading, summary: Summary) -> Reading | None:
+    """A network may blow up on a scene that it never met. Room for all of that would coarsen every ordinary frame."""
+    if not reading.finite:
+        return None
+    lowest, highest = -SCENE_MARGIN * _reach(summary.below), SCENE_MARGIN * _reach(summary.above)
+    low, high = np.clip([reading.low, reading.high], lowest, highest)
+    before, after = np.maximum(-reading.low, reading.high), np.maximum(-low, high)
+    gain = np.divide(after, before, out=np.ones(len(before)), where=before > 0)
+    return reading._replace(low=low, high=high, sums=reading.sums * gain ** np.array([[1], [2], [0], [0]]))
 
 
 def _exceeds(reading: Reading, summary: Summary) -> bool:
@@ -55,6 +73,5 @@ def _exceeds(reading: Reading, summary: Summary) -> bool:
         return summary.finite
     clipped, energy = 0.0, reading.sums[1]
     for reach, peaks in ((-reading.low, summary.below), (reading.high, summary.above)):
-        limit = USUAL_MARGIN * np.maximum(peaks.first, np.sqrt(np.mean(peaks.first**2)))
-        clipped += clipped_energy(np.maximum(reach, 0), energy, limit).sum()
+        clipped += clipped_energy(np.maximum(reach, 0), energy, USUAL_MARGIN * _reach(peaks)).sum()
     return bool(clipped > NOTABLE_CLIPPING * energy.sum())

@@ -20,6 +20,7 @@ MOST_FRAMES = 8
 # A dark or blank frame is nearly even, so its rounding errors are the same at every pixel, and harm like a bias.
 MOST_SCENES = 2
 SCENE_SHARE = 0.1  # of the estimate, for each
+MOST_SCENE_NOISE = 0.6  # times that of the real frames; a network may well be chaotic on a scene that it never met
 MOST_PROBES = 192  # past this, neighbouring groups are probed together
 OFF_GRID = np.float32(0.97)  # rounds even values that lie on the real grid, such as pixels
 
@@ -49,12 +50,10 @@ def measure_sensitivity(
     bundles = [groups[start : start + size] for start in range(0, len(groups), size)]
     frame_cycles = len(bundles) * sum(probing_cycles(layer, statistics) for layer in graph.layers) / 2
     count = int(np.clip(CYCLE_BUDGET / (frame_cycles + 1), 1, MOST_FRAMES))
-    scenes = survey.scenes[: min(MOST_SCENES, count // 2)]
-    frames = evenly_spaced(survey.frames, count - len(scenes))
-    shares = [(1 - SCENE_SHARE * len(scenes)) / len(frames)] * len(frames) + [SCENE_SHARE] * len(scenes)
-    frames += scenes
+    scenes = survey.scenes[: min(MOST_SCENES, count // 4)]
+    frames = evenly_spaced(survey.frames, count - len(scenes)) + scenes
     prober = _Prober(graph, formats, statistics)
-    totals = np.zeros((len(bundles), 3))
+    probes = np.zeros((len(frames), len(bundles), 3))
     for number, frame in enumerate(frames):
         clean = feed(graph, frame)
         for runner in prober.runners:
@@ -62,12 +61,23 @@ def measure_sensitivity(
         for index, bundle in enumerate(bundles):
             progress("Measuring sensitivity", number * len(bundles) + index, len(frames) * len(bundles))
             rounded = {tensor: mask for group in bundle for tensor, mask in group.rounded.items()}
-            totals[index] += shares[number] * np.array(prober.probe(clean, rounded))
+            probes[number, index] = prober.probe(clean, rounded)
+    totals = _blend(probes, len(scenes))
     return {
         group: Sensitivity(noise / len(bundle), min(real / injected, 1.0) if injected else 1.0)
         for bundle, (noise, real, injected) in zip(bundles, totals, strict=True)
         for group in bundle
     }
+
+
+def _blend(probes: np.ndarray, scene_count: int) -> np.ndarray:
+    ordinary, scenes = np.split(probes, [len(probes) - scene_count])
+    totals = ordinary.mean(axis=0) * (1 - SCENE_SHARE * scene_count)
+    most = MOST_SCENE_NOISE * totals[:, 0].sum()
+    for scene in scenes:
+        noise = SCENE_SHARE * scene[:, 0].sum()
+        totals = totals + SCENE_SHARE * scene * (most / noise if noise > most > 0 else 1)
+    return totals
 
 
 class _Prober:
