@@ -4,6 +4,7 @@
 
 #include "kernels/math.h"
 #include "ops/layer.h"
+#include "ops/padding.h"
 #include "runtime/checksum.h"
 #include "runtime/format.h"
 
@@ -110,6 +111,11 @@ py::dict step_arities() {
 const bool added = add_bindings([](py::module_& module) {
   module.attr("FORMAT_VERSION") = kFormatVersion;
   module.def("layer_kinds", &kinds_to_python);
+  module.def("same_padding", [](int64_t size, int64_t extent, int64_t stride, bool lower) {
+    require(stride > 0, "a stride must be positive");
+    const auto [before, after] = same_padding(size, extent, stride, lower);
+    return py::make_tuple(before, after);
+  });
   module.def("step_arities", &step_arities);
   module.def("serialize", [](const py::tuple& graph, std::string_view metadata) {
     return py::bytes(without_gil([&, stored = graph_from_python(graph)] { return serialize(stored, metadata); }));

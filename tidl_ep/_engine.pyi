@@ -56,6 +56,9 @@ def conv_cost(
 def layer_kinds() -> list[_Kind]:
     """What each kind of layer declares in its `register_layer` call."""
 
+def same_padding(size: int, extent: int, stride: int, lower: bool, /) -> tuple[int, int]:
+    """In front and behind, along one axis."""
+
 def step_arities() -> dict[str, int]:
     """How many arguments each step of an element-wise function takes."""
 

@@ -1,5 +1,7 @@
 #include "ops/conv/filter.h"
 
+#include "ops/padding.h"
+
 #include <algorithm>
 #include <cstring>
 #include <limits>
@@ -26,9 +28,8 @@ Axis spatial_axis(const Filter& filter, int index, int64_t input) {
             0};
   const int64_t reach = (axis.taps - 1) * axis.dilation + 1;
   if (filter.padding != Filter::Padding::given) {
-    const int64_t total = std::max<int64_t>((divide_up(input, axis.stride) - 1) * axis.stride + reach - input, 0);
-    axis.before = filter.padding == Filter::Padding::same_upper ? total / 2 : total - total / 2;
-    axis.after = total - axis.before;
+    const Pads pads = same_padding(input, reach, axis.stride, filter.padding == Filter::Padding::same_lower);
+    axis.before = pads.before, axis.after = pads.after;
   }
   require(axis.padded() >= reach, "the input is ", axis.padded(), " pixels ", index ? "wide" : "high",
           " with its padding, but the kernel spans ", reach, "; use a larger image");

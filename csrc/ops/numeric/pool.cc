@@ -6,6 +6,8 @@
 
 #include "ops/numeric/float_layer.h"
 
+#include "ops/padding.h"
+
 namespace tidl {
 namespace {
 
@@ -64,10 +66,8 @@ class Pool : public FloatLayer {
   Span span(size_t axis, int64_t size) const {
     const int64_t stride = strides_[axis];
     if (padding_ != kExplicit) {
-      const int64_t outputs = divide_up(size, stride);
-      const int64_t total = std::max<int64_t>((outputs - 1) * stride + extent(axis) - size, 0);
-      const int64_t front = (total + (padding_ == kSameLower)) / 2;
-      return {front, total - front, outputs};
+      const auto [front, back] = same_padding(size, extent(axis), stride, padding_ == kSameLower);
+      return {front, back, divide_up(size, stride)};
     }
     const int64_t front = pads_[axis], back = pads_[axis + kernel_.size()], room = size + front + back - extent(axis);
     // A window that is larger than the padded input has negative room, which divides towards zero as in ONNX Runtime.

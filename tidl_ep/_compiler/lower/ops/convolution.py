@@ -6,6 +6,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from .... import _engine
 from ...graph.ir import Tensor, step
 from ...graph.layouts import channels_last
 from ...read.source import Node, UnsupportedError, require
@@ -43,7 +44,8 @@ class _Axis:
     def span(self) -> int:
         return (self.taps - 1) * self.dilation + 1
 
-    def padded_by(self, total: int, mode: str) -> "_Axis":
+    def cropped_by(self, total: int, mode: str) -> "_Axis":
+        """The padding of a transposed convolution is cut from its result."""
         before = max(total, 0) // 2 if mode == "SAME_UPPER" else (max(total, 0) + 1) // 2
         return replace(self, before=before, after=max(total, 0) - before)
 
@@ -56,7 +58,8 @@ def convolution(builder: Builder, node: Node) -> None:
     if mode.startswith("SAME"):
         for index, (axis, size) in enumerate(zip(axes, x.shape[1:], strict=False)):
             if size is not None or axis.stride == 1:
-                axes[index] = axis.padded_by(axis.span - 1 - ((size or 1) - 1) % axis.stride, mode)
+                before, after = _engine.same_padding(size or 1, axis.span, axis.stride, mode != "SAME_UPPER")
+                axes[index] = replace(axis, before=before, after=after)
             else:
                 require(index >= len(axes) - 2, "its padding depends on a depth that is unknown", "declare the depth")
                 padding = mode.lower()
@@ -189,9 +192,9 @@ def _transposed_padding(node: Node, x: Tensor, axes: list[_Axis]) -> list[_Axis]
             if size is None:
                 raise UnsupportedError("it has an output_shape but an input of unknown size", "use pads instead")
             surplus = (size - 1) * axis.stride + axis.span + extra - target
-            axis, extra = axis.padded_by(surplus, mode), extra + max(-surplus, 0)
+            axis, extra = axis.cropped_by(surplus, mode), extra + max(-surplus, 0)
         elif mode.startswith("SAME"):
-            axis = axis.padded_by(axis.span + extra - axis.stride, mode)
+            axis = axis.cropped_by(axis.span + extra - axis.stride, mode)
         cropped.append(replace(axis, after=axis.after - extra))
     return cropped
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .... import _engine
 from ...graph.ir import Layer
 
 
@@ -63,5 +64,7 @@ def _padding(layer: Layer, size: np.ndarray, extent: np.ndarray, strides: np.nda
     if mode == "explicit":
         pads = np.array(layer.attributes["pads"])
         return pads[:2], pads[:2] + pads[2:]
-    total = np.maximum((-(-size // strides) - 1) * strides + extent - size, 0)
-    return (total + (mode == "same_lower")) // 2, total
+    pads = np.array(
+        [_engine.same_padding(*axis, mode == "same_lower") for axis in zip(size, extent, strides, strict=True)]
+    )
+    return pads[:, 0], pads.sum(axis=1)
