@@ -63,6 +63,10 @@ Expectations read_expectations(const GraphDef& graph, std::string_view metadata,
     const std::string key = std::to_string(input) + ":limits";
     expectations.inputs.push_back(entries.has(key) ? std::optional(parse_limits(entries.list(key))) : std::nullopt);
   }
+  if (entries.has("tolerable_loss")) {
+    const std::string share = entries.text("tolerable_loss");
+    std::from_chars(share.data(), share.data() + share.size(), expectations.tolerable_loss);
+  }
   return expectations;
 }
 

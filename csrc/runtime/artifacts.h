@@ -1,4 +1,4 @@
-// Reads the folder that tidl_ep/_compiler/artifacts.py writes. docs/artifacts.md describes it.
+// Reads the folder that tidl_ep/_compiler/write/artifacts.py writes. docs/artifacts.md describes it.
 #pragma once
 
 #include <cstdint>

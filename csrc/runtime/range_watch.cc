@@ -23,8 +23,8 @@ constexpr double kTolerableLoss[] = {1e-2, 1e-4};
 // For artifacts that say nothing of their inputs.
 constexpr float kWideHeadroom = 4;
 constexpr float kToleratedReach = 1.5f, kToleratedRange = 4;
-constexpr float kLeastSpread = 1.0f / 16;
-constexpr int64_t kFewestForSpread = 256;
+constexpr float kLeastSpan = 1.0f / 16;
+constexpr int64_t kFewestForSpan = 256;
 
 Bounds range_of(const Format& format, int64_t channel) {
   const auto [lowest, highest] = format.codes();
@@ -89,7 +89,10 @@ Extremes scan(const MathKernels& math, const float* values, int64_t count, Worke
 }  // namespace
 
 RangeWatch::RangeWatch(const LoadedGraph& loaded, Expectations expectations)
-    : loaded_(loaded), inputs_(std::move(expectations.inputs)), watched_by_layer_(loaded.layers.size()) {
+    : loaded_(loaded),
+      tolerable_loss_(expectations.tolerable_loss),
+      inputs_(std::move(expectations.inputs)),
+      watched_by_layer_(loaded.layers.size()) {
   const GraphDef& graph = loaded.graph;
   inputs_.resize(graph.inputs.size());
   for (size_t input = 0; input < inputs_.size(); ++input) {
@@ -140,7 +143,7 @@ std::optional<InputLimits> RangeWatch::limits_from_formats(int32_t input) const 
   const Bounds range = range_of(format);
   const float unit = wide ? 1 / kWideHeadroom : 1, span = (range.high - range.low) * (wide ? unit / 2 : 1);
   const float reach = std::max(-range.low, range.high) * (is_image ? unit * kToleratedReach : kToleratedRange);
-  return InputLimits{{range.low * unit, range.high * unit}, {-reach, reach}, is_image ? span * kLeastSpread : 0};
+  return InputLimits{{range.low * unit, range.high * unit}, {-reach, reach}, is_image ? span * kLeastSpan : 0};
 }
 
 void RangeWatch::check_inputs(const Plan& plan, std::span<const Input> inputs, Workers& workers,
@@ -152,12 +155,12 @@ void RangeWatch::check_inputs(const Plan& plan, std::span<const Input> inputs, W
     const InputLimits& limits = *inputs_[index];
     const auto [seen, has_nan] =
         scan(loaded_.kernels.math, static_cast<const float*>(inputs[index].data), count, workers);
-    const float spread = seen.high - seen.low;
+    const float span = seen.high - seen.low;
     if (has_nan && !limits.takes_nan) {
       record({tensor, Excursion::Kind::nan, seen, limits.calibrated}, findings);
     } else if (seen.low < limits.tolerated.low || seen.high > limits.tolerated.high) {
       record({tensor, Excursion::Kind::clipped, seen, limits.calibrated}, findings);
-    } else if (count >= kFewestForSpread && 0 < spread && spread < limits.least_spread) {
+    } else if (count >= kFewestForSpan && 0 < span && span < limits.least_span) {
       record({tensor, Excursion::Kind::faint, seen, limits.calibrated}, findings);
     }
   }
@@ -188,7 +191,8 @@ std::optional<Excursion> RangeWatch::judge(const Plan& plan, size_t layer, const
 
   StoreProbe probe;
   run_again(loaded_, plan, layer, run.inputs);
-  const bool harms = probe.nans || probe.lost > kTolerableLoss[format.type == DType::i16] * probe.energy;
+  const double tolerable = std::min(kTolerableLoss[format.type == DType::i16], tolerable_loss_);
+  const bool harms = probe.nans || probe.lost > tolerable * probe.energy;
   watched.seen = {probe.low, probe.high};
   for (const int end : {0, 1}) {
     if (shares[end] <= ends[end].harmless || (harms && probe.beyond[end] <= probe.beyond[!end])) continue;

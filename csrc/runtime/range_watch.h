@@ -19,7 +19,7 @@ namespace tidl {
 struct InputLimits {
   Bounds calibrated;
   Bounds tolerated;
-  float least_spread = 0;  // Values closer together than this, yet not all equal, drown in the rounding.
+  float least_span = 0;  // Values closer together than this, yet not all equal, drown in the rounding.
   bool takes_nan = false;
 };
 
@@ -27,6 +27,7 @@ struct InputLimits {
 struct Expectations {
   std::vector<std::optional<InputLimits>> inputs;
   std::vector<bool> meant_to_clip;  // By tensor: the model itself prescribes the format.
+  float tolerable_loss = 1;         // The share of a tensor's energy that clipping may take, if a target lowers that.
 };
 
 struct Excursion {
@@ -67,6 +68,7 @@ class RangeWatch {
   void record(const Excursion& excursion, Findings& findings) const;
 
   const LoadedGraph& loaded_;
+  const double tolerable_loss_;
   std::vector<std::optional<InputLimits>> inputs_;
   mutable std::deque<Watched> watched_;
   std::vector<Watched*> watched_by_layer_;

@@ -126,7 +126,7 @@ def cases():
 
 
 @pytest.mark.parametrize(
-    ("constants", "open_sizes", "operators"), [(True, False, 0), (False, False, 0), (True, True, 0)]
+    ("constants", "open_sizes", "operators"), [(True, False, 55), (False, False, 40), (True, True, 40)]
 )
 def test_no_case_is_wrong_and_most_operators_are_offloaded(cases, constants, open_sizes, operators):
     outcomes, offloaded, failures = Counter(), set(), []

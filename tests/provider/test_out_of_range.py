@@ -60,6 +60,16 @@ def test_an_inner_tensor_that_a_shifted_scene_clips(tmp_path, capfd, bits):
     assert tidl_ep.out_of_range(session) == {"blur:0": 1} and "the tensor 'blur:0' holds" in capfd.readouterr().err
 
 
+@pytest.mark.parametrize(("target", "is_noticed"), [(20, False), (42, True)])
+def test_a_high_target_makes_mild_clipping_matter(tmp_path, target, is_noticed):
+    g = GraphBuilder()
+    model = g.model(g.conv(g.input([1, 16, 24, 24]), 16, 16, 1))
+    compile_model(model, tmp_path, g.frames(), {"target_db": target, "accuracy_level": 0})
+    session = open_session(model, tmp_path)
+    session.run(None, {"x0": g.feeds()["x0"] * 1.15})
+    assert bool(tidl_ep.out_of_range(session)) == is_noticed
+
+
 def test_clipping_that_a_qdq_model_prescribes_is_no_excursion(tmp_path):
     g = GraphBuilder()
     form = 0.001, np.uint8(0)

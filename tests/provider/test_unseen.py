@@ -125,12 +125,27 @@ def test_no_scenes_are_made_of_what_is_no_photo():
     assert hard_scenes([{"x0": np.random.default_rng(0).random((1, 3, 32, 32), "f")}], ["x0"]) == []
 
 
+def woken_by_darkness(g, gain):
+    """Half of its features have a brightness of their own, which the dark raises by that gain."""
+    darkness = g.op("Relu", g.op("Sub", 0.3, g.op("GlobalAveragePool", x := g.input([1, 3, 32, 32]))))
+    woken = g.op("Conv", darkness, np.r_[np.full(4, gain), np.zeros(4)].reshape(8, 1, 1, 1) * np.ones((3, 1, 1)))
+    features = g.op("Conv", x, np.abs(g.weights(8, 3, 1, 1)) * np.r_[[0.01] * 4, [1] * 4].reshape(8, 1, 1, 1))
+    return g.model(network(g, g.op("Add", features, woken)))
+
+
 def test_a_feature_that_only_the_dark_wakes():
     g = GraphBuilder()
-    darkness = g.op("Relu", g.op("Sub", 0.3, g.op("GlobalAveragePool", x := g.input([1, 3, 32, 32]))))
-    features = g.op("Add", g.conv(x, 3, 8), g.conv(g.op("Mul", darkness, 100.0), 3, 8, 1))
-    model, frames = g.model(network(g, features)), photos(g.rng, 6)
-    assert_offloads(model, frames, more_feeds=[{x: frames[0][x] * 0}], min_db=17)
+    model, frames = woken_by_darkness(g, 1.0), photos(g.rng, 6)
+    assert_offloads(model, frames, NO_FLOOR, more_feeds=[{"x0": frames[0]["x0"] * 0}], min_db=25)
+
+
+def test_a_network_that_blows_up_in_the_dark_stays_fine_by_day_and_is_loud_by_night(capfd):
+    g = GraphBuilder()
+    model, frames = woken_by_darkness(g, 300.0), photos(g.rng, 6)
+    assert_offloads(model, frames, NO_FLOOR, min_db=30)
+    assert "clipped" not in capfd.readouterr().err
+    assert_offloads(model, frames, NO_FLOOR, more_feeds=[{"x0": frames[0]["x0"] * 0}], min_db=-10)
+    assert "values are clipped" in capfd.readouterr().err
 
 
 def test_the_programs_numpy_settings_do_not_reach_the_compiler(tmp_path):

@@ -49,7 +49,7 @@ def compile_recording(
         quantizer.write_ranges(allocation)
 
     for subgraph, graph in zip(recording.subgraphs, chosen.result.graphs, strict=True):
-        set_limits(graph, list(map(subgraph.frame_in, recording.feeds)))
+        set_limits(graph, list(map(subgraph.frame_in, recording.feeds)), search.target_db)
 
     scores = (search.scorer.in_float, chosen.result.score) if search.scorer else (None, None)
     cost = chosen.rung.cycles / default.cycles if default.cycles else 1.0

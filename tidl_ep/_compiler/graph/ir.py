@@ -150,6 +150,7 @@ class Graph:
     outputs: list[Tensor] = field(default_factory=list)
     layers: list[Layer] = field(default_factory=list)  # in an order in which they can run
     needs_headroom: bool = False  # its inputs may far exceed what calibration saw, which only 16 bits leave room for
+    tolerable_loss: float | None = None  # the share of a tensor's energy that clipping may take, under a high target
 
     def tensors(self) -> Iterator[Tensor]:
         """Every tensor once, in the order of first use."""

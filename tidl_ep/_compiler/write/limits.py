@@ -14,11 +14,15 @@ PHOTO_MARGIN = 0.25  # of the span from black to white
 FAR_BEYOND = 4.0  # times the range of the input's format
 LEAST_SPAN = 1 / 16  # of the calibrated span, for an 8-bit network: it then has lost four of its bits
 LEAST_WIDE_SPAN = 1 / 1024
+USUAL_LOSS_DB = 20.0  # what the runtime tolerates of clipping in an 8-bit tensor
+LOSS_SLACK_DB = 10.0  # by which one tensor of one frame may miss the target
 QUIETER = 0.5  # than the quietest calibration frame
 
 
-def set_limits(graph: Graph, frames: Sequence[Frame]) -> None:
+def set_limits(graph: Graph, frames: Sequence[Frame], target_db: float) -> None:
     """Mild excursions are left to the runtime's check of inner tensors, which measures what they cost."""
+    if target_db > USUAL_LOSS_DB + LOSS_SLACK_DB:
+        graph.tolerable_loss = 10 ** ((LOSS_SLACK_DB - target_db) / 10)
     formats = [tensor.quantization for tensor in graph.tensors() if tensor.quantization and not tensor.prescribed]
     share = LEAST_SPAN if any(form.dtype == NARROW for form in formats) else LEAST_WIDE_SPAN if formats else 0.0
     for index, tensor in enumerate(graph.inputs):

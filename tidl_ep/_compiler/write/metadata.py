@@ -19,6 +19,7 @@ def onnx_names_of(graph: Graph) -> str:
         entries |= {f"{number}:name": tensor.onnx_name, f"{number}:layout": tensor.layout}
         entries[f"{number}:limits"] = tensor.limits and [f"{limit:.9g}" for limit in tensor.limits]
     entries["prescribed"] = [number for tensor, number in ids.items() if tensor.prescribed]
+    entries["tolerable_loss"] = graph.tolerable_loss and f"{graph.tolerable_loss:.3g}"
     for layer in graph.layers:
         number = ids[layer.outputs[0]]
         entries |= {f"{number}:nodes": layer.nodes, f"{number}:hidden": layer.onnx_names}
