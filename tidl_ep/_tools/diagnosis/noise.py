@@ -1,16 +1,18 @@
 """Measures of how far a fixed-point tensor is from its float original."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..._compiler.graph.ir import Tensor
+from ..._compiler.graph.ir import FLOAT, Tensor
 from ..._compiler.target.accuracy import EXACT_DB
 
 BINS = 32
 
-_HISTOGRAM_SAMPLES = 20_000
+_HISTOGRAM_SAMPLES = 5_000
+_PIECE = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,24 @@ class Noise:
     largest: float = 0.0
 
     def add(self, expected: np.ndarray, actual: np.ndarray) -> None:
+        expected, actual = expected.ravel(), actual.ravel()
+        for piece in pieces(expected.size):
+            if not self._add_ordinary(expected[piece], actual[piece]):
+                self._add_any(expected[piece], actual[piece])
+
+    @np.errstate(all="ignore")
+    def _add_ordinary(self, expected: np.ndarray, actual: np.ndarray) -> bool:
+        """In float32, if the sums show that it was enough."""
+        if not expected.dtype == actual.dtype == FLOAT:
+            return False
+        error = actual - expected
+        signal, noise, largest = float(expected @ expected), float(error @ error), float(np.abs(error).max())
+        if not (1e-20 < signal < 1e30 and (largest == 0 or 1e-20 < noise < 1e30)):
+            return False
+        self.signal, self.noise, self.largest = self.signal + signal, self.noise + noise, max(self.largest, largest)
+        return True
+
+    def _add_any(self, expected: np.ndarray, actual: np.ndarray) -> None:
         finite = np.isfinite(expected)
         wanted = expected[finite].astype(np.float64)
         error = np.nan_to_num(actual[finite] - wanted, nan=1e38, posinf=1e38, neginf=-1e38)
@@ -44,21 +64,51 @@ class Noise:
         return round(min(10 * math.log10(self.signal / self.noise), EXACT_DB), 2)
 
 
-def real_values(tensor: Tensor, stored: np.ndarray) -> np.ndarray:
-    if (format_ := tensor.quantization) is None:
-        return stored
-    return ((stored - format_.zero_points).astype(np.float32) * format_.scales).reshape(stored.shape)
+def pieces(count: int, unit: int = 1) -> Iterator[slice]:
+    """Whole units that stay in the cache. NumPy takes several times as long over a whole tensor, pass after pass."""
+    step = _piece_size(unit)
+    return (slice(start, start + step) for start in range(0, count, step))
 
 
-def to_codes(tensor: Tensor, values: np.ndarray) -> tuple[np.ndarray, int]:
-    """The values as the engine would store them, and how many of them its range cuts off."""
-    if (format_ := tensor.quantization) is None:
-        return values, 0
-    limits = np.iinfo(format_.dtype)
-    with np.errstate(over="ignore"):
-        codes = np.rint(np.nan_to_num(values) / format_.scales) + format_.zero_points.astype(np.float32)
-    kept = codes.clip(limits.min, limits.max)
-    return kept.astype(format_.dtype).reshape(values.shape), int(np.count_nonzero(kept != codes))
+def _piece_size(unit: int) -> int:
+    return unit * max(1, _PIECE // unit)
+
+
+class Codec:
+    """Converts pieces of a tensor that start at its first channel. Floats stay as they are."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._format = format_ = tensor.quantization
+        self.period = format_.scales.size if format_ else 1
+        if format_:  # repeated, since broadcasting along a short axis is slow
+            repeats = _piece_size(self.period) // self.period
+            self._scales = np.tile(format_.scales, repeats)
+            self._zero_points = np.tile(format_.zero_points.astype(FLOAT), repeats)
+
+    def values(self, stored: np.ndarray) -> np.ndarray:
+        if self._format is None:
+            return stored
+        values = stored.astype(FLOAT)
+        values -= self._zero_points[: stored.size]
+        values *= self._scales[: stored.size]
+        return values
+
+    @np.errstate(all="ignore")
+    def store(self, values: np.ndarray, target: np.ndarray) -> int:
+        """As the engine would. Returns how many values the range cuts off."""
+        if self._format is None:
+            target[:] = values
+            return 0
+        limits, clipped = np.iinfo(self._format.dtype), 0
+        codes = np.rint(values / self._scales[: values.size])
+        codes += self._zero_points[: values.size]
+        if np.isnan(highest := codes.max()):
+            return self.store(np.nan_to_num(values), target)
+        if highest > limits.max or codes.min() < limits.min:
+            kept = codes.clip(limits.min, limits.max)
+            clipped, codes = int(np.count_nonzero(kept != codes)), kept
+        target[:] = codes
+        return clipped
 
 
 def sample(values: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from ..._files import Error
 from ..._importers.formats import read_model
 from ..._plugin import EXECUTION_PROVIDER
 from ..sessions import FilePath, Runtime, Session, session_options
-from .noise import Histogram, Noise, histogram, real_values, sample, to_codes
+from .noise import Codec, Histogram, Noise, histogram, pieces, sample
 
 _HISTOGRAM_FRAMES = 4
 
@@ -96,6 +96,23 @@ class _Watch:
     count: int = 0
     samples: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
 
+    def add(self, codec: Codec, expected: np.ndarray, stored: np.ndarray, alone: np.ndarray) -> np.ndarray:
+        """Returns the expected values, rounded as the tensor holds them."""
+        rounded = np.empty(stored.size, stored.dtype)
+        sampled: list[np.ndarray] | None = [] if len(self.samples) < _HISTOGRAM_FRAMES else None
+        for piece in pieces(expected.size, codec.period):
+            actual = codec.values(stored.ravel()[piece])
+            self.clipped += codec.store(expected[piece], rounded[piece])
+            self.total.add(expected[piece], actual)
+            if alone.shape == stored.shape:
+                self.own.add(expected[piece], codec.values(alone.ravel()[piece]))
+            if sampled is not None:
+                sampled.append(actual)
+        if sampled:
+            self.samples.append((sample(np.concatenate(sampled)), sample(expected)))
+        self.count += expected.size
+        return rounded.reshape(stored.shape)
+
 
 class Probe:
     """Each subgraph starts from float inputs, so it is charged with its own loss only."""
@@ -120,15 +137,8 @@ class Probe:
             if expected.size != stored.size:  # a size that depends on values, which rounding has changed
                 rounded[tensor] = stored
                 return
-            expected, actual = np.ascontiguousarray(expected).reshape(stored.shape), real_values(tensor, stored)
-            rounded[tensor], clipped = to_codes(tensor, expected)
-            watch.total.add(expected, actual)
-            watch.clipped, watch.count = watch.clipped + clipped, watch.count + expected.size
             (alone,) = watch.alone.run([rounded[source] for source in watch.sources])
-            if alone.shape == expected.shape:
-                watch.own.add(expected, real_values(tensor, alone))
-            if len(watch.samples) < _HISTOGRAM_FRAMES:
-                watch.samples.append((sample(actual), sample(expected)))
+            rounded[tensor] = watch.add(Codec(tensor), expected.ravel(), stored, alone)
 
         self._executable.run(inputs, observe=observe)
 
