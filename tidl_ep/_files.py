@@ -3,7 +3,9 @@
 import json
 import os
 import re
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 MAX_TEXT_BYTES = 64 << 20
 
@@ -14,6 +16,13 @@ class Error(Exception):
 
 class NotTextError(Error):
     """The file could be read, but holds something else."""
+
+
+def optional_module(name: str, extra: str, purpose: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise Error(f"{purpose} needs {name.partition('.')[0]}: pip install 'tidl-ep[{extra}]'") from error
 
 
 def read_text(path: Path) -> str:

@@ -15,9 +15,10 @@ from .arrays import ARRAY_SUFFIXES, as_stack, converted, load_arrays
 from .folders import STRAY, list_folder
 from .image_files import has_image_suffix, is_image, pages, why_not_opened
 from .image_lists import read_image_list
-from .images import ImageReader, Picture, Preprocessing, changed_fields, image_axes
+from .images import Fit, ImageReader, Picture, Preprocessing, changed_fields, image_axes
 from .inputs import Input
 from .notes import Notes, some_of
+from .videos import Video, is_video
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ class Frame:
     name: str
     load: Callable[[], Feed]
     pictures: Sequence[Picture] = ()  # along the batch axis; the last one is repeated to fill it
+    fit: Callable[[Path, int | None], Fit] | None = None  # of a picture, in the first input
 
 
 def find_frames(data: Data, inputs: Sequence[Input], rule: Preprocessing, stored: bool = False) -> list[Frame]:
@@ -50,6 +52,12 @@ def find_frames(data: Data, inputs: Sequence[Input], rule: Preprocessing, stored
         for path in _usable_files(Path(source)) if Path(source).is_dir() else [Path(source)]:
             if path.suffix.lower() in ARRAY_SUFFIXES:
                 frames += _array_frames(str(path), load_arrays(path), inputs)
+            elif (
+                len(inputs) == 1 and (intake := inputs[0].intake) and path.suffix.lower() == f".{intake.camera.format}"
+            ):
+                frames += raw_frames(path, inputs, [inputs[0].dtype], "check --frame-size")
+            elif is_video(path):
+                pictures += [Picture((path,), page=number) for number in range(Video(path).count)]
             elif is_image(path):
                 pictures += _pages_of(path, notes)
             else:
@@ -99,10 +107,15 @@ def picture_frames(
         }
 
     batches = [pictures[start : start + size] for start in range(0, len(pictures), size)]
-    return [Frame(batch[0].name, partial(load, batch), batch) for batch in batches]
+    return [Frame(batch[0].name, partial(load, batch), batch, readers[0].fit) for batch in batches]
 
 
-def raw_frames(path: Path, inputs: Sequence[Input], stored_types: Sequence[np.dtype]) -> list[Frame]:
+def raw_frames(
+    path: Path,
+    inputs: Sequence[Input],
+    stored_types: Sequence[np.dtype],
+    remedy: str = "check the input sizes and rawDataInElementType",
+) -> list[Frame]:
     """A file without a header: frame after frame, and in a frame one input after another."""
     shapes = [static_shape(target) for target in inputs]
     frame_type = np.dtype([("", dtype, shape) for dtype, shape in zip(stored_types, shapes, strict=True)])
@@ -110,8 +123,7 @@ def raw_frames(path: Path, inputs: Sequence[Input], stored_types: Sequence[np.dt
     if rest or not count:
         parts = " and ".join(f"{list(shape)} {dtype}" for shape, dtype in zip(shapes, stored_types, strict=True))
         raise Error(
-            f"{path} has {path.stat().st_size} bytes, but a frame of {parts} has {frame_type.itemsize}; "
-            "check the input sizes and rawDataInElementType"
+            f"{path} has {path.stat().st_size} bytes, but a frame of {parts} has {frame_type.itemsize}; {remedy}"
         )
 
     def load(index: int) -> Feed:
@@ -158,6 +170,8 @@ def _usable_files(folder: Path) -> list[Path]:
     for path in listing.files:
         if holds_frames(path):
             usable.append(path)
+        elif is_video(path):  # phones leave clips beside their photos
+            listing.skipped["a video is read only if --data names it"].append(path)
         else:
             listing.skipped[why_not_opened(path) if has_image_suffix(path.name) else STRAY].append(path)
     for reason, paths in listing.skipped.items():

@@ -21,7 +21,7 @@ _DELIMITERS = ",;\t| "
 _SEPARATORS = ",;\t "
 _QUOTES = "\"'\u201c\u201d\u2018\u2019"
 _MAX_HEADINGS = 20
-_CLASS_HEADING = re.compile(r"label|class|categor|target|truth|^gt$", re.IGNORECASE)
+CLASS_HEADING = re.compile(r"label|class|categor|target|truth|^gt$", re.IGNORECASE)
 _IMAGE_HEADING = re.compile(r"image|img|file|path|photo|picture|frame|name", re.IGNORECASE)
 
 
@@ -127,13 +127,13 @@ class _ListReader:
 
     def _label(self, index: int, row: _Row, images: Sequence[int]) -> int | None:
         others = [column for column, cell in enumerate(row.cells) if cell and column not in images]
-        headed = [column for column, name in enumerate(self._column_names(row)) if _CLASS_HEADING.search(name)]
+        headed = [column for column, name in enumerate(self._column_names(row)) if CLASS_HEADING.search(name)]
         if headed:
             candidates = [column for column in others if column in headed]
         else:  # a number before the images may only count the rows
             candidates = [column for column in others if column > max(images)]
             candidates = candidates if len(candidates) == 1 else []
-        numbers = {_class_number(row.cells[column]) for column in candidates} - {None}
+        numbers = {class_number(row.cells[column]) for column in candidates} - {None}
         if len(numbers) == 1:
             return numbers.pop()
         if unread := [row.cells[column][:40] for column in (candidates if headed else others)]:
@@ -162,7 +162,7 @@ class _ListReader:
         return Error(f"{where}: there is no image '{name}', in the working directory or beside the list{advice}")
 
 
-def _class_number(cell: str) -> int | None:
+def class_number(cell: str) -> int | None:
     """Spreadsheets and NumPy also write 3 as 3.0, 3,0 or 3e+00."""
     text = cell.strip(_QUOTES).replace(",", ".")
     if re.fullmatch(r"\d{1,3}\.\d{3}", text):  # one, or a thousand?

@@ -6,21 +6,21 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from .._files import Error
 from . import deep_images
+from .cameras import MAX_SIDE, Size, Window
 from .image_files import ImageFiles, is_preview, pages, upright
 from .inputs import IMAGE_CHANNELS, Input
 from .notes import Notes
+from .videos import Video, is_video
 
 Resize = Literal["stretch", "crop", "pad"]
-Size = tuple[int, int]  # width, height
 _Colour = float | tuple[int, ...] | None
 
-MAX_SIDE = 16384
 _LEAST_SHARE_IN_RANGE = 0.6  # of the pixel values, for a quantized input; [-1, 1] for [0, 1] gives a half
-_PAD_GREY = 114  # what the YOLO family is trained with
+PAD_GREY = 114  # what the YOLO family is trained with
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,20 @@ class Picture:
         return str(self.paths[0]) if self.page is None else f"{self.paths[0]}[{self.page}]"
 
 
+@dataclass(frozen=True)
+class Fit:
+    """Where a whole image lies in the picture that the network sees. A crop makes it reach past the edges."""
+
+    image: Size
+    seen: Size
+    window: Window
+
+
 def image_axes(target: Input) -> tuple[int, int, int | None, int | None]:
     """The batch size, channels, height and width of an input that takes images."""
     shape = target.shape or (1, 3, None, None)
+    if target.intake and (size := target.intake.camera.size):
+        return shape[0] or 1, target.intake.camera.channels, size[1], size[0]
     if len(shape) in (3, 4):
         channels, height, width = (shape[-1], *shape[-3:-1]) if target.channels_last else shape[-3:]
         if channels is None or channels in IMAGE_CHANNELS:
@@ -87,11 +98,24 @@ class ImageReader:
         self._target, self._rule, self._notes, self._remedy = target, rule, notes, remedy
         _, self._channels, self._height, self._width = image_axes(target)
         self._files = ImageFiles()
+        self._video: Video | None = None
+        self._latest_size: Size = 0, 0
+        self._sizes: dict[
+            tuple[Path, int | None], Size
+        ] = {}  # of the latest batch, which is not decoded again for them
+        if target.intake and (fixed := changed_fields(rule).keys() - {"resize", "resize_to"}):
+            flags = ", ".join(f"--{name.replace('_', '-')}" for name in sorted(fixed))
+            raise Error(f"{target} takes a camera's frames, and the model prepares them itself; leave out {flags}")
 
     def tensor(self, images: Sequence[tuple[Path, int | None]]) -> np.ndarray:
         """One batch, from a path and a page for each image."""
-        target = self._target
-        arrays = [self._normalized(path, self.pixels(path, page)) for path, page in images]
+        target, arrays, self._sizes = self._target, [], {}
+        for path, page in images:
+            pixels = self.pixels(path, page)
+            arrays.append(target.intake.camera.frame_of(pixels) if target.intake else self._normalized(path, pixels))
+            self._sizes[path, page] = self._latest_size
+        if target.intake:
+            return np.stack(arrays)
         if len({array.shape for array in arrays}) > 1:
             raise Error(f"the images in the batch of {images[0][0]} differ in size; give one with --size")
         values = np.stack(arrays)
@@ -100,6 +124,8 @@ class ImageReader:
 
     def pixels(self, path: Path, page: int | None) -> np.ndarray:
         """The picture that the model sees, before the mean and the scale: uint8, or float32 for stored values."""
+        if is_video(path):
+            return self._eight_bit_pixels(path, self._video_frame(path, page))
         with self._files.opened(path, page) as image:
             self._note_parts_left_out(path, page, image)
             deep_images.mend_tiff(path, image)
@@ -110,9 +136,33 @@ class ImageReader:
             narrowed = deep_images.top_bits(decoded)
             if deep and (loss := deep_images.what_is_lost(decoded, narrowed)):
                 self._notes.once("narrowed", f"{path} {loss}. For this and any image like it, {self._remedy}")
-            mode = {1: "L", 3: "RGB", 4: "RGBA"}[self._channels]
-            grey = Image.new("RGB", (1, 1), (_PAD_GREY,) * 3).convert(mode).getpixel((0, 0))
-            return np.atleast_3d(self._fitted(path, _in_mode(narrowed, mode), grey))
+            return self._eight_bit_pixels(path, narrowed)
+
+    def fit(self, path: Path, page: int | None) -> Fit:
+        image = self._sizes.get((path, page)) or self._upright_size(path, page)
+        size = self._size_for(path, image)
+        window = window_of(image, size, self._rule)
+        if (intake := self._target.intake) is None:
+            return Fit(image, size, window)
+        start, end = np.reshape(intake.window, (2, 2))
+        left, top, right, bottom = (start + np.reshape(window, (2, 2)) * (end - start) / size).ravel().tolist()
+        return Fit(image, intake.size, (left, top, right, bottom))
+
+    def _upright_size(self, path: Path, page: int | None) -> Size:
+        if is_video(path):
+            return self._video_frame(path, page).size
+        with self._files.opened(path, page) as image:
+            return image.size if image.getexif().get(ExifTags.Base.Orientation, 1) == 1 else upright(image).size
+
+    def _video_frame(self, path: Path, page: int | None) -> Image.Image:
+        if self._video is None or self._video.path != path:
+            self._video = Video(path)
+        return self._video.frame(page or 0)
+
+    def _eight_bit_pixels(self, path: Path, image: Image.Image) -> np.ndarray:
+        mode = {1: "L", 3: "RGB", 4: "RGBA"}[self._channels]
+        grey = Image.new("RGB", (1, 1), (PAD_GREY,) * 3).convert(mode).getpixel((0, 0))
+        return np.atleast_3d(self._fitted(path, _in_mode(image, mode), grey))
 
     def _note_parts_left_out(self, path: Path, page: int | None, image: ImageFile.ImageFile) -> None:
         if page is None and getattr(image, "is_animated", False) and len(pages(path, Notes(quiet=True))) > 1:
@@ -129,9 +179,9 @@ class ImageReader:
         # No value is mid-grey on an unknown scale, and zero is how depth maps say "nothing here".
         return np.dstack([self._fitted(path, Image.fromarray(plane), 0) for plane in values.transpose(2, 0, 1)])
 
-    def _fitted(self, path: Path, image: Image.Image, padding: _Colour) -> np.ndarray:
+    def _size_for(self, path: Path, image: Size) -> Size:
         rule = self._rule
-        wanted = rule.size or image.size
+        wanted = rule.size or image
         size = self._width or wanted[0], self._height or wanted[1]
         if rule.size and tuple(rule.size) != size:
             raise Error(f"the size {wanted[0]}x{wanted[1]} does not fit {self._target}")
@@ -142,6 +192,12 @@ class ImageReader:
             raise Error(f"{path}: a side must have 1 to {MAX_SIDE} pixels after resizing; choose a size with --size")
         if self._target.is_too_large((*size, self._channels)):
             raise Error(f"{path} at {size[0]}x{size[1]} is too large: a frame must be under 1 GB in float; use --size")
+        return size
+
+    def _fitted(self, path: Path, image: Image.Image, padding: _Colour) -> np.ndarray:
+        rule, size = self._rule, self._size_for(path, image.size)
+        self._latest_size = image.size
+        outer = rule.resize_to or size
         left, top = (outer[0] - size[0]) // 2, (outer[1] - size[1]) // 2
         resized = _resized(image, outer, rule.resize, padding)
         return np.asarray(resized.crop((left, top, left + size[0], top + size[1])))
@@ -188,6 +244,23 @@ class ImageReader:
         return (np.rint(values / np.float32(scale)) + zero_point).clip(limits.min, limits.max)
 
 
+def window_of(image: Size, size: Size, rule: Preprocessing) -> Window:
+    """Where the rule puts a whole image in a picture of that size."""
+    outer = rule.resize_to or size
+    left, top = -((outer[0] - size[0]) // 2), -((outer[1] - size[1]) // 2)
+    if rule.resize == "crop":
+        factor = max(outer[0] / image[0], outer[1] / image[1])
+        x, y = (image[0] * factor - outer[0]) / 2, (image[1] * factor - outer[1]) / 2
+        return left - x, top - y, left + outer[0] + x, top + outer[1] + y
+    width, height = _shrunk(image, outer) if rule.resize == "pad" else outer
+    return left, top, left + width, top + height
+
+
+def _shrunk(image: Size, size: Size) -> Size:
+    factor = min(size[0] / image[0], size[1] / image[1])
+    return max(1, round(image[0] * factor)), max(1, round(image[1] * factor))
+
+
 def _in_mode(image: Image.Image, mode: str) -> Image.Image:
     if image.has_transparency_data and mode != "RGBA":  # whatever lies under transparent pixels must not show
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -202,9 +275,7 @@ def _resized(image: Image.Image, size: Size, rule: Resize, padding: _Colour) -> 
         case "crop":
             return ImageOps.fit(image, size, method)
         case "pad":
-            factor = min(size[0] / image.width, size[1] / image.height)
-            inner = max(1, round(image.width * factor)), max(1, round(image.height * factor))
             canvas = Image.new(image.mode, size, padding)
-            canvas.paste(image.resize(inner, method))
+            canvas.paste(image.resize(_shrunk(image.size, size), method))
             return canvas
     raise Error(f"the resize rule '{rule}' is none of stretch, crop and pad")

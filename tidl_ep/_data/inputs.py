@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from .._files import Error
+from .cameras import METADATA_PREFIX, Intake
 
 IMAGE_CHANNELS = (1, 3, 4)
 _REARRANGING = ("Identity", "Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
@@ -19,6 +20,7 @@ class Input:
     dtype: np.dtype
     shape: tuple[int | None, ...] | None  # None is a size, or a rank, that the model leaves open
     code_format: tuple[float, int] | None = None  # the scale and zero point with which the model reads its integers
+    intake: Intake | None = None  # if it takes a camera's frames
 
     @property
     def channels_last(self) -> bool:
@@ -50,6 +52,7 @@ def declared_shape(value: onnx.ValueInfoProto) -> tuple[int | None, ...] | None:
 def model_inputs(model: onnx.ModelProto) -> list[Input]:
     """The inputs that must be fed; older exporters list the weights as inputs too."""
     weights = {tensor.name for tensor in model.graph.initializer}
+    notes = {entry.key: entry.value for entry in model.metadata_props}
     inputs = []
     for value in model.graph.input:
         if value.name in weights:
@@ -58,7 +61,10 @@ def model_inputs(model: onnx.ModelProto) -> list[Input]:
             raise Error(f"the model's input '{value.name}' is not a tensor; feed it from a script")
         dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
         code_format = _code_format(model.graph, value.name) if dtype.kind in "iu" and dtype.itemsize <= 2 else None
-        inputs.append(Input(value.name, dtype, declared_shape(value), code_format))
+        intake = notes.get(METADATA_PREFIX + value.name)
+        inputs.append(
+            Input(value.name, dtype, declared_shape(value), code_format, Intake.from_json(intake) if intake else None)
+        )
     return inputs
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._data.images import MAX_SIDE, Preprocessing, Size
+from ..._data.cameras import MAX_SIDE, Size
+from ..._data.images import Preprocessing
 from ..._data.inputs import Input
 from .keys import Config
 from .syntax import ConfigFile
