@@ -47,6 +47,23 @@ struct TapTable {
   int64_t count;
 };
 
+// Pixels that are each blended from two of a source's: where those start in it, and their weights.
+struct PixelTaps {
+  int32_t first, second;
+  float first_weight, second_weight;
+};
+
+// A row of pixels of at most four channels, from one source, or from one of 1 channel and one of 2.
+struct PixelMix {
+  const float* sources[2];
+  const PixelTaps* taps[2];
+  int64_t channels[2];  // 0 for a second source that is absent.
+  int64_t count, output_channels;
+  float columns[4][4];  // What each of the sources' channels adds to the results.
+  float bias[4];
+  float low, high;
+};
+
 // c = a * b, or c += a * b: each element is one chain of fma over its terms.
 struct MatrixProduct {
   int64_t rows, columns, terms;
@@ -97,6 +114,12 @@ struct RowKernels {
   // Copies the pixel that each index names. Pitches and size are in bytes.
   void (*pick_pixels)(const uint8_t* source, int64_t source_pitch, const TapTable& table, int64_t size, uint8_t* target,
                       int64_t target_pitch);
+
+  // target = first * first_weight + second * second_weight, where each operation rounds.
+  void (*blend_bytes)(const uint8_t* first, const uint8_t* second, float first_weight, float second_weight,
+                      int64_t count, float* target);
+  // Blends in the same way, adds each channel's column to the bias in order, and clamps. Overruns.
+  void (*mix_pixels)(const PixelMix& mix, float* target);
 
   void (*multiply)(const MatrixProduct& product);
   // Turns rows of kQueryBlock scores into weights relative to the new maxima, in the first `lanes` of each row, a

@@ -97,6 +97,23 @@ def resize(layer, x, sizes):
     return _blend(values, weights)
 
 
+def picture(layer, *planes):
+    attributes, channels = layer.attributes, []
+    for x in planes:
+        x = x.astype(F32)
+        for axis, size in zip((1, 2), attributes["size"], strict=True):
+            indices, weights = _resize_taps(attributes, x.shape[axis], size)
+            x = sum(x.take(i, axis) * w.reshape(-1, *[1] * (3 - axis)) for i, w in zip(indices, weights, strict=True))
+        channels += list(np.moveaxis(x, 3, 0))
+    result = attributes["bias"]
+    for channel, column in zip(channels, attributes["matrix"].T, strict=True):
+        result = result + channel[..., None] * column
+    top, left, bottom, right = attributes["pads"]
+    pads = np.maximum([(0, 0), (top, bottom), (left, right), (0, 0)], 0)
+    padded = np.pad(result.clip(*attributes["bounds"]), pads, constant_values=attributes["fill"])
+    return padded[:, max(-top, 0) : min(bottom, 0) or None, max(-left, 0) : min(right, 0) or None]
+
+
 def _sample(image, rows, columns, gain=1):
     pairs = [(image[y, x], wy * wx * gain) for y, wy in rows for x, wx in columns]
     return _blend(*zip(*pairs, strict=True)) if pairs else np.zeros(image.shape[-1], F32)

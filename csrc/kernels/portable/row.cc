@@ -2,6 +2,7 @@
 
 #include "kernels/portable/row_lines.h"
 #include "kernels/portable/row_matrices.h"
+#include "kernels/portable/row_pixels.h"
 #include "kernels/portable/row_windows.h"
 
 namespace tidl::TIDL_FAMILY {
@@ -22,6 +23,8 @@ const RowKernels kRow{
     .interpolate = windows::interpolate,
     .blend = windows::blend,
     .pick_pixels = windows::pick_pixels<>,
+    .blend_bytes = pixels::blend_bytes,
+    .mix_pixels = pixels::mix_pixels,
     .multiply = matrices::multiply,
     .weigh_scores = matrices::weigh_scores,
 };

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ..graph.ir import Graph
+from . import pictures
 from .algebra import contract_multiply_adds
 from .attention import delay_nan_guard, fuse_attention
 from .conv_affine import fold_affine_after, fold_affine_before
@@ -37,6 +38,7 @@ _CONV_INPUTS = (fold_padding, fold_channel_order, fold_flatten, fold_space_to_de
 PASSES: list[Callable[[Graph], object]] = [
     remove_dead_layers,
     sweep(reshape_before_product, *_TIDY, drop_repeat, transpose_before_pad, round_input_while_transposing),
+    sweep(*pictures.RULES),
     # Here every element-wise layer is still one ONNX node, and nothing is fused.
     sweep(recognise_normalization, recognise_softmax, absorb_centring, delay_nan_guard, recognise_groups),
     sweep(*_TIDY, fold_input_views, fold_output_view, fuse_attention),
