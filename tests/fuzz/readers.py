@@ -27,7 +27,10 @@ with atheris.instrument_imports(include=["tidl_ep._data", "tidl_ep._importers", 
     from tidl_ep._compiler.graph import ir
     from tidl_ep._compiler.quantize.range_file import RangeFile
     from tidl_ep._data.image_lists import read_image_list
+    from tidl_ep._data.images import Picture
     from tidl_ep._data.inputs import Input, model_inputs
+    from tidl_ep._data.labels.sources import read_labels
+    from tidl_ep._data.labels.tables import read_class_names, read_label_map
     from tidl_ep._importers.caffe.convert import convert_caffe
     from tidl_ep._importers.interface import Request
     from tidl_ep._importers.tflite.convert import convert_tflite
@@ -77,6 +80,37 @@ def image_list():
             with suppress(Error):
                 for picture in read_image_list(SUBJECT, [Input(name, np.dtype("f"), None) for name in names]):
                     assert len(picture.paths) == len(names) and all(path.exists() for path in picture.paths)
+
+    return seeds, read
+
+
+def labels():
+    pictures = [Picture((Path(name),)) for name in ("a.png", "b 2.png")]
+    forms = [Path(name) for name in ("labels.json", "yolo/a.txt", "voc/a.xml")]
+    for path in forms:
+        path.parent.mkdir(exist_ok=True)
+        path.symlink_to(SUBJECT.absolute())
+    box = "<bndbox><xmin> 1</xmin><ymin> 1</ymin><xmax> 5</xmax><ymax> 3</ymax></bndbox>"
+    seeds = [
+        "a.png 1\nb 2.png 3\n",
+        'Title\nfile;size;label\n"a.png"; 4;cat\nb 2; 5;sea lion\n',
+        "1\n2\n",
+        "0: cat\n1: dog\n",
+        "0 0.5 0.5 0.2 0.2\n1 0.1 0.2 0.5 0.3 0.2 0.6\n",
+        '{"a": 1,\n"b 2": 2}',
+        '{"images": [{"id": 1, "file_name": "a.png", "width": 9, "height": 9}],\n"categories": [{"id": 2}],\n'
+        '"annotations": [{"image_id": 1, "category_id": 2, "iscrowd": 0, "bbox": [1, 2, 3, 4]}]}',
+        f"<annotation>\n<size><width> 9</width></size>\n<object><name>cat</name>{box}</object>\n</annotation>",
+    ]
+
+    def read(_):
+        for source in (SUBJECT, forms[0], forms[1].parent, forms[2].parent):
+            with suppress(Error):
+                assert read_labels(source, pictures).truths.keys() <= {0, 1}
+        for reader in (read_class_names, read_label_map):
+            for source in (SUBJECT, forms[0]):
+                with suppress(Error):
+                    assert reader(source)
 
     return seeds, read
 
@@ -173,7 +207,7 @@ def mutate_in_place(content, limit, seed):
 
 
 def main():
-    targets = {target.__name__: target for target in (import_config, image_list, caffe, tflite, ranges)}
+    targets = {target.__name__: target for target in (import_config, image_list, labels, caffe, tflite, ranges)}
     if len(sys.argv) < 2 or sys.argv[1] not in targets:
         sys.exit(f"name a fuzzer: {', '.join(targets)}")
     folder = Path("build/fuzz", sys.argv[1]).resolve()

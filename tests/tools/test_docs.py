@@ -23,7 +23,7 @@ def blocks(text, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["commands.md", "debugging.md", "migrating-from-ti.md"])
+@pytest.mark.parametrize("page", ["commands.md", "debugging.md", "migrating-from-ti.md", "evaluation.md", "cameras.md"])
 def test_the_examples_run(page, tidl):
     g = GraphBuilder()
     x = g.op("GlobalAveragePool", g.op("Relu", g.conv(g.input([1, 3, 32, 32]), 3, 8)))
@@ -35,6 +35,8 @@ def test_the_examples_run(page, tidl):
     Path("list.txt").write_text("photos/0.jpg 3\nphotos/1.jpg 5\n")
     Path("config.txt").write_text(blocks(MIGRATING, "ini")[0])
 
+    if page == "evaluation.md":
+        tidl("compile model.onnx --data photos --scale 1/255 -o artifacts")
     text = (DOCS / page).read_text()
     lines = "".join(blocks(text, "sh")).replace("\\\n", "").splitlines()
     assert lines

@@ -9,19 +9,23 @@ import typer
 import tidl_ep
 from tidl_ep._tools.cli import app
 
-TOOLS = "check compile run compare bench inspect convert import_config write_report"
+TOOLS = "check compile run evaluate compare bench inspect convert import_config write_report"
 TYPES = "Preprocessing Runtime Error Placement Compilation Comparison Benchmark Inspection Conversion Import"
+TYPES += " Evaluation Scoring"
 SHIPPING = "calibrate Calibration"
 PLUGIN = "get_library_path get_ep_name get_ep_names out_of_range finish_calibration"
 
 IMAGES = "--data --mean --scale --bgr --resize --resize-to --size --keep-values"
 SESSION = "--threads --custom-ops --json"
+SCORING = "--labels --max-loss --layout --decoder --classes --label-map --min-score --nms-iou"
+CAMERA = "--input-format --frame-size --yuv"
 FLAGS = {
     "calibrate": "-o --output --option --frames --min-speedup",
     "exec": "",
     "check": "--strict --option --custom-ops --html --json",
-    "compile": f"-o --output --one-file --bits --target-db --option --frames {IMAGES} {SESSION}",
+    "compile": f"-o --output --one-file --bits --target-db --option --frames {CAMERA} {SCORING} {IMAGES} {SESSION}",
     "run": f"-o --output --top --overlay --option --frames {IMAGES} {SESSION}",
+    "evaluate": f"--frames --html {SCORING} {IMAGES} {SESSION}",
     "compare": f"--target-db --no-advice --frames --html {IMAGES} {SESSION}",
     "bench": f"--runs {IMAGES} {SESSION}",
     "inspect": "--shape --html --json",

@@ -8,9 +8,11 @@ from .commands.check import Placement, check
 from .commands.compare import Comparison, compare
 from .commands.compile import Compilation, compile
 from .commands.convert import Conversion, convert
+from .commands.evaluate import Evaluation, evaluate
 from .commands.import_config import Import, import_config
 from .commands.inspect import Inspection, inspect
 from .commands.run import run
+from .evaluation.grader import Scoring
 from .report.page import write_report
 from .sessions import Runtime
 
@@ -21,17 +23,20 @@ __all__ = [
     "Compilation",
     "Conversion",
     "Error",
+    "Evaluation",
     "Import",
     "Inspection",
     "Placement",
     "Preprocessing",
     "Runtime",
+    "Scoring",
     "bench",
     "calibrate",
     "check",
     "compare",
     "compile",
     "convert",
+    "evaluate",
     "import_config",
     "inspect",
     "run",

@@ -11,8 +11,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from .._data.images import Preprocessing, Size
+from .._data.cameras import Size
+from .._data.images import Preprocessing
 from .._files import Error
+from .evaluation.scoring_flags import scoring_of
 from .sessions import MAX_THREADS, Runtime
 
 
@@ -30,7 +32,7 @@ OptionalArtifacts = Annotated[
 ]
 Data = Annotated[
     list[Path] | None,
-    Option("--data", metavar="PATH", help="A folder, a list of images, an image, or an .npy or .npz file. Repeatable."),
+    Option("--data", metavar="PATH", help="A folder, a list, an image, a video, .npy or .npz. Repeatable."),
 ]
 Options = Annotated[list[str] | None, Option("--option", metavar="KEY=VALUE", help="A provider option. Repeatable.")]
 Threads = Annotated[int, Option(min=0, max=MAX_THREADS, metavar="N", help="0 is one for each core.")]
@@ -78,11 +80,11 @@ def _runtime(threads: Threads = 0, custom_ops: CustomOps = None) -> Runtime:
     return Runtime(threads, custom_ops or ())
 
 
-_GROUPS: dict[str, Callable[..., object]] = {"images": _image_fields, "runtime": _runtime}
+_GROUPS: dict[str, Callable[..., object]] = {"images": _image_fields, "runtime": _runtime, "scoring": scoring_of}
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer, in place of the command's parameters `images` and `runtime`, the flags that they are made from."""
+    """Show Typer, in place of the command's `images`, `runtime` and `scoring`, the flags that they are made from."""
     own = signature(command).parameters
     groups = {name: dict(signature(make).parameters) for name, make in _GROUPS.items() if name in own}
     groups["runtime"]["threads"] = groups["runtime"]["threads"].replace(default=own["runtime"].default.threads)
@@ -103,7 +105,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 def required(data: list[Path] | None) -> list[Path]:
     if not data:
-        raise Error("--data is needed: a folder, a list of images, an image, or an .npy or .npz file")
+        raise Error("--data is needed: a folder, a list of images, an image, a video, or an .npy or .npz file")
     return data
 
 

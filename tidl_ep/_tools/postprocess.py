@@ -2,7 +2,7 @@
 
 import colorsys
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,12 +10,12 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from .._data.frames import Frame
-from .._data.images import ImageReader, Preprocessing
+from .._data.images import PAD_GREY, ImageReader, Preprocessing
 from .._data.inputs import Input
 from .._data.notes import Notes
 from .._files import Error, write_file
 
-_LEAST_SCORE = 0.3
+LEAST_SCORE = 0.3  # of a box that is shown, or taken for true
 _COLOURS = np.array([colorsys.hsv_to_rgb(index * 0.618 % 1, 0.85, 255) for index in range(256)], np.uint8)
 
 
@@ -47,10 +47,14 @@ def write_overlays(frame: Frame, output: np.ndarray, target: Input, rule: Prepro
     for position, (path, image) in enumerate(_canvases(frame, target, rule, prefix)):
         classes = _mask(output, position) % len(_COLOURS)
         mask = np.asarray(Image.fromarray(classes.astype(np.uint8)).resize(image.size, Image.Resampling.NEAREST))
-        pixels = np.asarray(image)
-        _save(Image.fromarray(np.where(mask[..., None] > 0, pixels // 2 + _COLOURS[mask] // 2, pixels)), path)
+        _save(tinted(image, mask), path)
         written.append(path)
     return written
+
+
+def tinted(image: Image.Image, mask: np.ndarray) -> Image.Image:
+    pixels = np.asarray(image)
+    return Image.fromarray(np.where(mask[..., None] > 0, pixels // 2 + _COLOURS[mask.astype(np.uint8)] // 2, pixels))
 
 
 def write_boxes(
@@ -60,14 +64,18 @@ def write_boxes(
     if len(canvases) > 1:
         raise Error("boxes are drawn for batches of one image only")
     path, image = canvases[0]
-    pen = ImageDraw.Draw(image)
-    for left, top, right, bottom, score, label in _detections(outputs, image.size):
-        if score >= _LEAST_SCORE and left <= right and top <= bottom:
-            colour = tuple(_COLOURS[int(label) % len(_COLOURS)].tolist())
-            pen.rectangle((left, top, right, bottom), outline=colour, width=2)
-            pen.text((left + 3, top + 2), f"{int(label)}: {score:.2f}", fill=colour)
+    draw_boxes(image, _detections(outputs, image.size))
     _save(image, path)
     return [path]
+
+
+def draw_boxes(image: Image.Image, rows: np.ndarray, name_of: Callable[[int], str] = str) -> None:
+    pen = ImageDraw.Draw(image)
+    for left, top, right, bottom, score, label in rows:
+        if score >= LEAST_SCORE and left <= right and top <= bottom:
+            colour = tuple(_COLOURS[int(label) % len(_COLOURS)].tolist())
+            pen.rectangle((left, top, right, bottom), outline=colour, width=2)
+            pen.text((left + 3, top + 2), f"{name_of(int(label))}: {score:.2f}", fill=colour)
 
 
 def _canvases(frame: Frame, target: Input, rule: Preprocessing, prefix: Path) -> Iterator[tuple[Path, Image.Image]]:
@@ -76,10 +84,18 @@ def _canvases(frame: Frame, target: Input, rule: Preprocessing, prefix: Path) ->
     reader = ImageReader(target, rule, Notes(quiet=True))  # loading the frame gave the notes
     for position, picture in enumerate(frame.pictures):
         name = f"{prefix.name}{f'.{position}' if position else ''}_{picture.paths[0].stem[:100]}.png"
-        yield prefix.with_name(name), _visible(reader.pixels(picture.paths[0], picture.page))
+        image = visible(reader.pixels(picture.paths[0], picture.page))
+        if target.intake:  # that was the camera's frame
+            left, top, right, bottom = map(round, target.intake.window)
+            image, resized = (
+                Image.new("RGB", target.intake.size, (PAD_GREY,) * 3),
+                image.resize((right - left, bottom - top)),
+            )
+            image.paste(resized, (left, top))
+        yield prefix.with_name(name), image
 
 
-def _visible(pixels: np.ndarray) -> Image.Image:
+def visible(pixels: np.ndarray) -> Image.Image:
     """Stored values have no white, so they are stretched over the screen's range."""
     colours = np.broadcast_to(pixels[..., :3], (*pixels.shape[:2], 3))
     if colours.dtype != np.uint8:

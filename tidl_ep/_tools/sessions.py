@@ -55,8 +55,11 @@ def plain_errors(subject: object = "") -> Iterator[None]:
         raise Error(f"{subject}: {message}" if subject else message) from error
 
 
-def session_options(runtime: Runtime) -> Any:
+def session_options(runtime: Runtime, in_turn: bool = False) -> Any:
+    """A session that works `in_turn` with others must not keep the cores busy while it waits for its next run."""
     settings = ort.SessionOptions()
+    if in_turn:
+        settings.add_session_config_entry("session.force_spinning_stop", "1")
     settings.log_severity_level = 3  # ONNX Runtime's warnings about a model would come once for each session
     settings.intra_op_num_threads = runtime.threads
     for library in runtime.custom_op_libraries:
@@ -89,11 +92,13 @@ class Session:
             return dict(zip(self.output_names, self._session.run(None, feed, self._quiet), strict=True))
 
 
-def offloaded_session(model: FilePath, artifacts: FilePath, runtime: Runtime, /, **options: object) -> Session:
+def offloaded_session(
+    model: FilePath, artifacts: FilePath, runtime: Runtime, in_turn: bool = False, /, **options: object
+) -> Session:
     """`artifacts` is a folder, or an EPContext model, which then takes the place of `model`."""
     options["artifacts_folder"] = os.fspath(artifacts)
     source = artifacts if Path(artifacts).is_file() else model
-    return Session(source, session_options(runtime), EXECUTION_PROVIDER, **options)
+    return Session(source, session_options(runtime, in_turn), EXECUTION_PROVIDER, **options)
 
 
 def open_artifacts(folder: FilePath) -> Artifacts:

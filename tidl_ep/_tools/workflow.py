@@ -1,6 +1,8 @@
 """Compiling and running: what a TI script does with the two providers."""
 
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +11,12 @@ import numpy as np
 from .._compiler.session import Steering, steered
 from .._compiler.target.score import ScoreTarget
 from .._compiler.write.record import Record
+from .._data.cameras import Camera
 from .._data.frames import Data, Frame, find_frames
 from .._data.images import Preprocessing, changed_fields
 from .._data.inputs import Input, model_inputs
+from .._files import write_file
+from .._importers.camera_input import with_camera_input
 from .._importers.formats import read_model
 from .._plugin import COMPILATION_PROVIDER
 from .sessions import (
@@ -44,6 +49,16 @@ def image_rule(images: Images, artifacts: FilePath | None = None) -> Preprocessi
 
 def frames_for(model: FilePath, data: Data, images: Images, artifacts: FilePath | None = None) -> list[Frame]:
     return find_frames(data, inputs_of(model), image_rule(images, artifacts), stored=not images)
+
+
+@contextmanager
+def camera_model(model: FilePath, camera: Camera, images: Preprocessing, path: Path) -> Iterator[Path]:
+    """A draft to compile. It goes to `path` afterwards, so that an earlier model stays as long as its artifacts do."""
+    content = with_camera_input(read_model(Path(model)), camera, images).SerializeToString()
+    with tempfile.TemporaryDirectory() as scratch:
+        write_file(draft := Path(scratch, path.name), content)
+        yield draft
+    write_file(path, content)
 
 
 def compile_frames(

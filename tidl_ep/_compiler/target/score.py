@@ -14,7 +14,7 @@ LONGEST_STRIDE_DB = 6.0  # a score says little of how far the target is
 
 @dataclass(frozen=True)
 class ScoreTarget:
-    score: Callable[[list[dict[str, Any]]], float]  # higher is better
+    score: Callable[[Iterable[dict[str, Any]]], float]  # gets each frame's outputs in turn; higher is better
     max_loss: float
     feeds: Callable[[], Iterable[Feed]]  # the model's inputs, for every frame that is scored
 
@@ -36,4 +36,4 @@ class Scorer:
         return -stride if loss <= allowed else max(stride, 0.1)
 
     def _score(self, replay: Replay, engines: Sequence[Engine]) -> float:
-        return self._target.score([replay.run(feed, engines) for feed in self._target.feeds()])
+        return self._target.score(replay.run(feed, engines) for feed in self._target.feeds())

@@ -7,6 +7,7 @@ MODULES = (
     "check",
     "compile",
     "run",
+    "evaluate",
     "compare",
     "bench",
     "inspect",

@@ -59,7 +59,7 @@ def compare(
 ) -> Comparison:
     """If an output is below `target_db`, `advise` tries remedies in a temporary folder. `artifacts` is only read."""
     chosen = at_most(frames_for(model, data, images, artifacts), frames)
-    compiled, fixed = open_artifacts(artifacts), offloaded_session(model, artifacts, runtime)
+    compiled, fixed = open_artifacts(artifacts), offloaded_session(model, artifacts, runtime, True)
     reference = float_session(model, wanted_names(compiled.subgraphs), runtime)
     outputs = _Outputs()
     with plain_errors():
@@ -73,7 +73,7 @@ def compare(
     layers = [layer for probe in probes for layer in probe.results()]
 
     def worst_db(folder: FilePath, some_frames: Sequence[Frame]) -> float:
-        session, trial = offloaded_session(model, folder, runtime), _Outputs()
+        session, trial = offloaded_session(model, folder, runtime, True), _Outputs()
         for feed in (frame.load() for frame in some_frames):
             trial.add(reference.run(feed), session.run(feed))
         return trial.worst_db

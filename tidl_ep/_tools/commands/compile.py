@@ -2,10 +2,12 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import numpy as np
 from typer import Option, Typer
@@ -13,18 +15,24 @@ from typer import Option, Typer
 from ..._compiler.options import Options
 from ..._compiler.target.accuracy import Accuracy, Figure
 from ..._compiler.target.score import ScoreTarget
-from ..._data.frames import Data, at_most
+from ..._data.cameras import Camera, Format, Size, Yuv
+from ..._data.frames import Data, at_most, find_frames
 from ..._data.images import Preprocessing
+from ..._data.labels.sources import LabelSource
 from ..._files import Error
 from .. import flags, terminal
+from ..evaluation.grader import Grader, Scoring
+from ..evaluation.scoring_flags import LabelsFlag, MaxLossFlag, asking
+from ..evaluation.target import score_target
 from ..one_file import write_one_file
 from ..output_files import files_read, paths_in, refuse_overwriting
-from ..sessions import FilePath, Runtime, canonical_options
+from ..sessions import FilePath, Runtime, Session, canonical_options, session_options
 from ..views import Table, View, counted, decibels
-from ..workflow import compile_frames, frames_for
+from ..workflow import camera_model, compile_frames, inputs_of
 from .check import Placement, cpu_table, placement_sentence
 
 Score = Callable[[list[dict[str, np.ndarray]]], float]
+_Streamed = Callable[[Iterable[dict[str, np.ndarray]]], float]
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,7 @@ class Compilation:
     signal_to_noise: dict[str, float]  # in dB, for each real-valued output of the model and of its subgraphs
     accuracy: Accuracy | None = None
     one_file: Path | None = None
+    model: Path | None = None  # the one that was written for an input format; the artifacts are for it
 
 
 def compile(
@@ -46,45 +55,74 @@ def compile(
     frames: int | None = None,
     images: Preprocessing = Preprocessing(),
     runtime: Runtime = Runtime(),
-    score: Score | None = None,
+    score: Score | Scoring | None = None,
     max_loss: float | None = None,
     one_file: FilePath | None = None,
+    labels: LabelSource | None = None,
+    input_format: Format | None = None,
+    frame_size: Size | None = None,
+    yuv: Yuv = "bt601",
 ) -> Compilation:
     """Calibrate on at most `frames` frames, and write the artifacts; by default into `<model>.tidl`.
 
-    `score` gets the outputs of all frames of `data`, as `run` returns them, and gives a number that is higher for
-    better results. The quickest network whose score is at most `max_loss` below that of float is chosen.
+    The quickest network whose score on all of `data` is at most `max_loss` below that of float is chosen. The score is
+    that of `evaluate`, given `labels` or a Scoring. Or `score` is a function that gets the outputs of all frames, as
+    `run` returns them, and gives a number that is higher for better results.
+
+    With `input_format`, a new model is written and compiled, which takes a camera's frames of `frame_size`, a width
+    and a height, and does itself what `images` says. `yuv` is the standard of NV12's colours.
+
     `one_file` names an EPContext model to write as well, which needs neither `model` nor the artifacts.
     """
+    if labels is not None and callable(score):
+        raise Error("labels are for a Scoring; a function that gives the score must bring its own")
+    score = Scoring() if score is None and labels is not None else score
     if (score is None) != (max_loss is None):
-        raise Error("score and max_loss go together: give both, or neither")
+        raise Error("a score, or labels, and max_loss go together: give both, or neither")
     if max_loss is not None and not 0 <= max_loss < math.inf:
         raise Error(f"max_loss must be 0 or more, but is {max_loss}")
+    if input_format is None and (frame_size or yuv != "bt601"):
+        raise Error("--frame-size and --yuv describe a camera's frames; give --input-format too")
     settings = canonical_options(options)
     parsed = Options.parse(settings)
-    found = frames_for(model, data, images)
-    chosen = at_most(found, parsed.calibration_frames if frames is None else frames)
-    folder = Path(artifacts or parsed.artifacts_folder or f"{os.fspath(model)}.tidl")
-    single = None if one_file is None else Path(one_file)
-    refuse_overwriting(single, files_read(Path(model), folder, paths_in(data)))
+    given, written = artifacts or parsed.artifacts_folder, None
+    single, original = None if one_file is None else Path(one_file), Path(model)
     failures: list[Exception] = []
-    target = None
-    if score is not None and max_loss is not None:
-        target = ScoreTarget(_guarded(score, failures), max_loss, lambda: (frame.load() for frame in found))
-    try:
-        record = compile_frames(model, chosen, folder, settings, runtime, target, images)
-    except Error:
-        if failures:  # only text passes through ONNX Runtime
-            raise failures[0] from None
-        raise
+    with ExitStack() as stack:
+        if input_format:
+            written = Path(given or Path(model).parent, f"{Path(model).stem}.{input_format}.onnx")
+            model = stack.enter_context(camera_model(model, Camera(input_format, frame_size, yuv), images, written))
+            images = Preprocessing(resize=images.resize)  # which now fits images to the frame
+        folder = Path(given or f"{os.fspath(written or model)}.tidl")
+        found = find_frames(data, inputs := inputs_of(model), images, stored=written is not None)
+        chosen = at_most(found, parsed.calibration_frames if frames is None else frames)
+        refuse_overwriting(single, chain(files_read(original, folder, paths_in(data)), [written]))
+        target = None
+        if isinstance(score, Scoring) and max_loss is not None:
+            reference = Session(model, session_options(runtime, in_turn=True))
+            grader = Grader(found, inputs[0], labels, score, reference)
+            target = stack.enter_context(score_target(grader, reference, max_loss))
+        elif callable(score) and max_loss is not None:
+            target = ScoreTarget(_on_a_list(score), max_loss, lambda: (frame.load() for frame in found))
+        target = target and replace(target, score=_guarded(target.score, failures))
+        try:
+            record = compile_frames(model, chosen, folder, settings, runtime, target, images)
+        except Error:
+            if failures:  # only text passes through ONNX Runtime
+                raise failures[0] from None
+            raise
     if single:
-        write_one_file(model, folder, single, runtime)
+        write_one_file(written or model, folder, single, runtime)
     placement = Placement.of(record.nodes)
-    return Compilation(folder, len(chosen), placement, record.signal_to_noise, record.accuracy, single)
+    return Compilation(folder, len(chosen), placement, record.signal_to_noise, record.accuracy, single, written)
 
 
-def _guarded(score: Score, failures: list[Exception]) -> Score:
-    def guarded(outputs: list[dict[str, np.ndarray]]) -> float:
+def _on_a_list(score: Score) -> _Streamed:
+    return lambda outputs: score(list(outputs))
+
+
+def _guarded(score: _Streamed, failures: list[Exception]) -> _Streamed:
+    def guarded(outputs: Iterable[dict[str, np.ndarray]]) -> float:
         try:
             if not math.isfinite(number := float(score(outputs))):
                 raise Error(f"score must return a finite number, but returned {number}")
@@ -116,10 +154,19 @@ def _view(result: Compilation) -> View:
         met = all(figure.db >= figure.wanted(accuracy.target_db) for figure in accuracy.figures)
         cost = f"{accuracy.time_factor:.2f} times the modelled time of the default choice"
         sentences.append(f"The target of {accuracy.target_db:g} dB is {'met' if met else 'missed'}, at {cost}.")
+    if accuracy.score is not None:
+        sentences.append(f"The score is {accuracy.score:.2f}, and in float {accuracy.float_score:.2f}.")
     sentences.append(f"Calibrated on {counted(result.frames, 'frame')}, and wrote {result.artifacts}.")
+    if result.model:
+        camera = next(target for target in inputs_of(result.model) if target.intake)
+        sentences.append(f"The artifacts are for the new model {result.model}, whose {camera} takes the frames.")
     if result.one_file:
         sentences.append(f"Wrote {result.one_file}, which runs without the folder and without the float model.")
     return View([cpu_table(result.placement), noise], [*sentences])
+
+
+def _camera_flag(metavar: str, help_text: str) -> Any:
+    return Option(metavar=metavar, help=help_text, rich_help_panel="Camera")
 
 
 cli = Typer()
@@ -147,20 +194,40 @@ def _command(
     frames: Annotated[
         int | None, Option(min=1, metavar="N", help="The most frames to calibrate on.", show_default="20")
     ] = None,
+    input_format: Annotated[
+        str | None, _camera_flag("rgb|bgr|gray|nv12", "Write and compile a model that takes such frames of bytes.")
+    ] = None,
+    frame_size: Annotated[str | None, _camera_flag("WxH", "Their size, if it is not the model's.")] = None,
+    yuv: Annotated[str, _camera_flag("bt601|bt709[-full]", "NV12's colours, in limited or full range.")] = "bt601",
+    labels: LabelsFlag = None,
+    max_loss: MaxLossFlag = None,
+    scoring: Scoring = Scoring(),
     images: Preprocessing = Preprocessing(),
     runtime: Runtime = Runtime(),
     as_json: flags.Json = False,
 ) -> None:
     """Calibrate, quantize and write the artifacts."""
     flagged = {"tensor_bits": bits, "target_db": target_db}
-    result = compile(
-        model,
-        flags.required(data),
-        output,
-        options={key: value for key, value in flagged.items() if value is not None} | flags.pairs("--option", option),
-        frames=frames,
-        images=images,
-        runtime=runtime,
-        one_file=one_file,
-    )
+    if max_loss is None and (labels or scoring != Scoring()):
+        raise Error("--labels and the scoring flags set a target, so give --max-loss too")
+
+    def work(scoring: Scoring) -> Compilation:
+        return compile(
+            model,
+            flags.required(data),
+            output,
+            options={key: x for key, x in flagged.items() if x is not None} | flags.pairs("--option", option),
+            frames=frames,
+            images=images,
+            runtime=runtime,
+            score=None if max_loss is None else scoring,
+            max_loss=max_loss,
+            one_file=one_file,
+            labels=labels,
+            input_format=cast(Format | None, input_format and input_format.lower()),
+            frame_size=flags.width_and_height("--frame-size", frame_size),
+            yuv=cast(Yuv, yuv.lower()),
+        )
+
+    result = asking(work, scoring)
     terminal.show_result(result, _view(result), as_json)

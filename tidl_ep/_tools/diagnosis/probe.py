@@ -38,7 +38,7 @@ class LayerError:
 
 def float_session(model: FilePath, names: set[str], runtime: Runtime) -> Session:
     """A CPU session that returns the model's outputs, and all the named tensors that it can find."""
-    proto, settings = read_model(Path(model)), session_options(runtime)
+    proto, settings = read_model(Path(model)), session_options(runtime, in_turn=True)
     if not names <= _tensor_names(proto):  # the rest was made by the optimisations that ran before the provider
         with tempfile.TemporaryDirectory() as scratch:
             optimizing = session_options(runtime)

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from functools import singledispatch
 from pathlib import Path
 
 import jinja2
+from PIL import Image
 
 from ..._compiler.write.pictures import placement_picture
 from ..._compiler.write.record import NodePlace
@@ -47,17 +49,31 @@ class Content:
     chart: Chart
 
 
+@dataclass(frozen=True)
+class Pair:
+    """One frame, in float and compiled."""
+
+    title: str
+    captions: tuple[str, str]
+    pictures: Sequence[bytes]  # two, or none
+
+
+@dataclass(frozen=True)
+class Gallery:
+    command: str
+    view: View
+    pairs: Sequence[Pair]
+
+
 @singledispatch
-def content_of(result: object) -> Content:
+def content_of(result: object) -> Content | Gallery:
     """A command that has a report registers this for its result."""
     raise Error(f"there is no report for {type(result).__name__}")
 
 
 def write_report(result: object, path: FilePath, title: str = "") -> None:
-    """`result` is that of `check`, `compare` or `inspect`."""
+    """`result` is that of `check`, `compare`, `evaluate` or `inspect`."""
     content = content_of(result)
-    view, nodes = content.view, content.nodes
-    subgraphs = len({node.subgraph for node in nodes} - {None})
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -65,23 +81,41 @@ def write_report(result: object, path: FilePath, title: str = "") -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"printable": printable, "outline": _outline}
+    environment.filters |= {"printable": printable, "outline": _outline, "base64": _base64}
+    environment.globals |= {"title": title, "style": (_TEMPLATES / "report.css").read_text("utf-8")}
+    if isinstance(content, Gallery):
+        page = environment.get_template("report.frames.html").render(vars(content))
+    else:
+        page = _network_page(environment, content)
+    write_file(Path(path), page.encode())
+
+
+def as_jpeg(image: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=85, subsampling=0)
+    return buffer.getvalue()
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def _network_page(environment: jinja2.Environment, content: Content) -> str:
+    view, nodes = content.view, content.nodes
+    subgraphs = len({node.subgraph for node in nodes} - {None})
     script = (_TEMPLATES / "report.js").read_text("utf-8")
     legend = [(f"subgraph {index}", colour(index)) for index in range(min(subgraphs, 8))]
-    page = environment.get_template("report.html").render(
+    return environment.get_template("report.html").render(
         command=content.command,
-        title=title,
         summary=view.summary,
         tables=sorted((table for table in view.tables if table.rows), key=lambda table: len(table.rows)),
         chart=content.chart,
         graph=placement_picture(nodes),
         legend=[*legend, ("CPU", GREY)],
         box_names=[list(map(printable, (node.name, *node.outputs))) for node in nodes],
-        style=(_TEMPLATES / "report.css").read_text("utf-8"),
         script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        script_hash=_base64(hashlib.sha256(script.encode()).digest()),
     )
-    write_file(Path(path), page.encode())
 
 
 def work_chart(work: Sequence[tuple[str, int]]) -> Chart:

@@ -1,0 +1,1 @@
+"""Reads the right answers for a test set: classes, boxes or masks."""
