@@ -50,30 +50,57 @@ class Call {
   std::shared_ptr<const Plan> plan;
 };
 
-py::tuple run(const Network& network, const std::vector<py::array>& inputs, size_t threads, const py::object& observe) {
-  const Call call(network, inputs);
+std::vector<py::array> observed_run(const Network& network, const Call& call, size_t threads, Observer& observer) {
   const GraphDef& graph = network.graph();
   std::vector<py::array> outputs;
   std::vector<void*> buffers;
-  for (size_t index = 0; index < graph.outputs.size(); ++index) {
-    const DType type = graph.tensors[graph.outputs[index]].format.type;
-    buffers.push_back(outputs.emplace_back(dtype_to_python(type), call.plan->output_shapes[index]).mutable_data());
-  }
+  const OutputBuffers allocate = [&](const std::vector<Shape>& shapes) -> std::span<void* const> {
+    const py::gil_scoped_acquire acquired;
+    for (size_t index = 0; index < shapes.size(); ++index) {
+      const DType type = graph.tensors[graph.outputs[index]].format.type;
+      buffers.push_back(outputs.emplace_back(dtype_to_python(type), shapes[index]).mutable_data());
+    }
+    return buffers;
+  };
   FreshThreads pool(threads);
-  Recorder recorder(graph, observe);
-  without_gil([&] { network.run(*call.plan, call.inputs, buffers, &pool, &recorder); });
+  without_gil([&] { network.run(*call.plan, call.inputs, allocate, &pool, &observer); });
+  return outputs;
+}
+
+py::tuple run(const Network& network, const std::vector<py::array>& inputs, size_t threads, const py::object& observe) {
+  Recorder recorder(network.graph(), observe);
+  const std::vector<py::array> outputs = observed_run(network, Call(network, inputs), threads, recorder);
   return py::make_tuple(outputs, recorder.seconds);
 }
 
+// What the plans of all stages say together.
+struct Description final : Observer {
+  void stage_begins(const Plan& plan) override {
+    shapes.resize(plan.tensors.size());
+    for (size_t tensor = 0; tensor < shapes.size(); ++tensor) {
+      if (!plan.tensors[tensor].shape.empty()) shapes[tensor] = plan.tensors[tensor].shape;
+    }
+    for (size_t layer = plan.first_layer; layer < plan.end_layer; ++layer) {
+      jobs.emplace_back(plan.layers[layer].job.method, plan.layers[layer].job.multiply_accumulates);
+    }
+    arena_bytes += plan.arena_bytes;
+  }
+  void layer_done(size_t, double, std::span<const TensorView>) override {}
+
+  std::vector<Shape> shapes;
+  std::vector<std::pair<std::string, int64_t>> jobs;
+  size_t arena_bytes = 0;
+};
+
 py::tuple describe_plan(const Network& network, const std::vector<py::array>& inputs) {
   const Call call(network, inputs);
-  py::list shapes;
-  py::list jobs;
-  for (const PlannedTensor& tensor : call.plan->tensors) shapes.append(tensor.shape);
-  for (const PlannedLayer& layer : call.plan->layers) {
-    jobs.append(py::make_tuple(layer.job.method, layer.job.multiply_accumulates));
+  Description description;
+  if (call.plan->output_shapes.size() == network.graph().outputs.size()) {
+    description.stage_begins(*call.plan);
+  } else {  // Only a run tells the sizes of the later stages.
+    observed_run(network, call, 1, description);
   }
-  return py::make_tuple(shapes, jobs, call.plan->arena_bytes);
+  return py::make_tuple(description.shapes, description.jobs, description.arena_bytes);
 }
 
 const bool added = add_bindings([](py::module_& module) {

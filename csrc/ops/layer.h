@@ -46,6 +46,8 @@ struct Run {
   std::span<std::byte* const> outputs;
   std::byte* shared_scratch;
   Workers& workers;
+  // A kind that kFindsRows gives the most rows possible as its output's first size, and says here how many it wrote.
+  int64_t* rows_found = nullptr;
 
   template <class T>
   const T* input(size_t index) const {

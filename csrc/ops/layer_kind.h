@@ -32,6 +32,7 @@ constexpr Traits kReadsShapeOnly = 1 << 9;          // The input's values do not
 constexpr Traits kAccumulates = 1 << 10;            // Its results grow with the sizes of its inputs.
 constexpr Traits kNormalises = 1 << 11;             // Its results' range does not depend on its input's.
 constexpr Traits kCheap = 1 << 12;                  // Two such layers are quickly compared, to find a repeat.
+constexpr Traits kFindsRows = 1 << 13;              // The data decides how many rows its one output has.
 
 constexpr std::pair<std::string_view, Traits> kTraitNames[] = {{"takes_function", kTakesFunction},
                                                                {"fuses", kFuses},
@@ -45,7 +46,8 @@ constexpr std::pair<std::string_view, Traits> kTraitNames[] = {{"takes_function"
                                                                {"reads_shape_only", kReadsShapeOnly},
                                                                {"accumulates", kAccumulates},
                                                                {"normalises", kNormalises},
-                                                               {"cheap", kCheap}};
+                                                               {"cheap", kCheap},
+                                                               {"finds_rows", kFindsRows}};
 
 // What an attribute holds. Integers are int64 and reals float32; `numbers` is an array whose type the layer checks.
 enum class Holds { integer, integers, real, reals, numbers, text };

@@ -64,7 +64,6 @@ class NetworkKernel final : public Kernel {
 
   void compute(OrtKernelContext* context, Stamp& inputs_ready) override try {
     thread_local std::vector<Input> inputs;
-    thread_local std::vector<void*> outputs;
     inputs.clear();
     for (size_t i = 0; i < ports_.input_names().size(); ++i) {
       const HostTensor tensor = ports_.input(context, i);
@@ -72,15 +71,14 @@ class NetworkKernel final : public Kernel {
     }
     const std::shared_ptr<const Plan> plan = network_.plan(inputs);
 
-    outputs.clear();
-    for (size_t i = 0; i < plan->output_shapes.size(); ++i) {
-      outputs.push_back(ports_.output(context, ports_.wanted_outputs()[i], plan->output_shapes[i]));
-    }
+    const OutputBuffers outputs = [this, context](const std::vector<Shape>& shapes) {
+      return outputs_in(context, shapes);
+    };
     inputs_ready.set();
     SessionPool pool(context);
     const std::shared_ptr<Profile> profile = current_profile();
     std::optional<ProfiledRun> profiled;
-    Observer* observer = profile ? &profiled.emplace(*profile, index_, network_.graph(), *plan) : nullptr;
+    Observer* observer = profile ? &profiled.emplace(*profile, index_, network_.graph()) : nullptr;
     const std::vector<Excursion> excursions = tracer_ ? tracer_->run(network_, *plan, inputs, outputs, pool, observer)
                                                       : network_.run(*plan, inputs, outputs, &pool, observer);
     if (!excursions.empty()) report_.add(network_.graph(), excursions);
@@ -89,6 +87,14 @@ class NetworkKernel final : public Kernel {
   }
 
  private:
+  std::span<void* const> outputs_in(OrtKernelContext* context, const std::vector<Shape>& shapes) const {
+    thread_local std::vector<void*> outputs;
+    outputs.clear();
+    for (size_t i = 0; i < shapes.size(); ++i)
+      outputs.push_back(ports_.output(context, ports_.wanted_outputs()[i], shapes[i]));
+    return outputs;
+  }
+
   void require_type(int32_t index, int element_type) const {
     const TensorDef& tensor = network_.graph().tensors[index];
     require(element_type_of(tensor.format.type) == element_type, "its tensor '", tensor.name,

@@ -105,14 +105,14 @@ OrtEpProfilerImpl* make_profiler() {
 
 std::shared_ptr<Profile> current_profile() { return current.lock(); }
 
-ProfiledRun::ProfiledRun(Profile& profile, size_t subgraph, const GraphDef& graph, const Plan& plan)
-    : profile_(profile), subgraph_(subgraph), graph_(graph), plan_(plan), thread_(syscall(SYS_gettid)) {}
+ProfiledRun::ProfiledRun(Profile& profile, size_t subgraph, const GraphDef& graph)
+    : profile_(profile), subgraph_(subgraph), graph_(graph), thread_(syscall(SYS_gettid)) {}
 
 void ProfiledRun::layer_done(size_t index, double seconds, std::span<const TensorView>) {
   const Profile::Clock::time_point end = Profile::Clock::now();
   const auto start = end - std::chrono::duration_cast<Profile::Clock::duration>(std::chrono::duration<double>(seconds));
   const LayerDef& layer = graph_.layers[index];
-  profile_.add({layer.name, layer.kind, plan_.layers[index].job.method, subgraph_, thread_, start, end});
+  profile_.add({layer.name, layer.kind, plan_->layers[index].job.method, subgraph_, thread_, start, end});
 }
 
 }  // namespace tidl

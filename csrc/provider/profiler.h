@@ -21,15 +21,16 @@ std::shared_ptr<Profile> current_profile();
 // stand.
 class ProfiledRun final : public Observer {
  public:
-  ProfiledRun(Profile& profile, size_t subgraph, const GraphDef& graph, const Plan& plan);
+  ProfiledRun(Profile& profile, size_t subgraph, const GraphDef& graph);
 
+  void stage_begins(const Plan& plan) override { plan_ = &plan; }
   void layer_done(size_t layer, double seconds, std::span<const TensorView> outputs) override;
 
  private:
   Profile& profile_;
   size_t subgraph_;
   const GraphDef& graph_;
-  const Plan& plan_;
+  const Plan* plan_ = nullptr;
   int32_t thread_;
 };
 

@@ -53,6 +53,11 @@ class Tracer::Run final : public Observer {
  public:
   Run(const Tracer& tracer, Observer* other) : tracer_(tracer), other_(other) {}
 
+  void stage_begins(const Plan& plan) override {
+    if (other_) other_->stage_begins(plan);
+    for (size_t i = plan.first_layer; i < plan.end_layer; ++i) methods.push_back(plan.layers[i].job.method);
+  }
+
   void layer_done(size_t layer, double seconds, std::span<const TensorView> outputs) override {
     if (other_) other_->layer_done(layer, seconds, outputs);
     times.emplace_back(layer, seconds);
@@ -61,6 +66,7 @@ class Tracer::Run final : public Observer {
   }
 
   std::vector<std::pair<size_t, double>> times;
+  std::vector<std::string> methods;
 
  private:
   const Tracer& tracer_;
@@ -83,7 +89,7 @@ Tracer::Tracer(size_t subgraph, const GraphDef& graph, std::string_view metadata
 }
 
 std::vector<Excursion> Tracer::run(const Network& network, const Plan& plan, std::span<const Input> inputs,
-                                   std::span<void* const> outputs, ThreadPool& pool, Observer* other) const {
+                                   const OutputBuffers& outputs, ThreadPool& pool, Observer* other) const {
   Run run(*this, other);
   std::vector<Excursion> excursions = network.run(plan, inputs, outputs, &pool, &run);
   log_.note(formatted("subgraph %zu: layer, microseconds, kind, method, name", subgraph_));
@@ -91,7 +97,7 @@ std::vector<Excursion> Tracer::run(const Network& network, const Plan& plan, std
   for (const auto& [index, seconds] : run.times) {
     const LayerDef& layer = graph_.layers[index];
     log_.note(formatted("%6zu %10.1f  %-14s %-18s %s", origins_[layer.outputs.at(0)].data_id, seconds * 1e6,
-                        layer.kind.c_str(), plan.layers[index].job.method.c_str(), layer.name.c_str()));
+                        layer.kind.c_str(), run.methods[index].c_str(), layer.name.c_str()));
     total += seconds;
   }
   log_.note(formatted("%6s %10.1f", "all", total * 1e6));

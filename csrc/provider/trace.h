@@ -27,7 +27,7 @@ class Tracer {
 
   // `other` also sees the layers, if it is not null.
   std::vector<Excursion> run(const Network& network, const Plan& plan, std::span<const Input> inputs,
-                             std::span<void* const> outputs, ThreadPool& pool, Observer* other) const;
+                             const OutputBuffers& outputs, ThreadPool& pool, Observer* other) const;
 
  private:
   struct Origin {

@@ -111,6 +111,7 @@ LoadedGraph::LoadedGraph(GraphDef stored, const Kernels& kernels)
   }
   flow.require_all_written();
   flow.read(graph.outputs);
+  stages = find_stages(graph);
 
   for (size_t index = layers.size(); index-- > 0;) {
     const LayerDef& layer = graph.layers[index];

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ops/layer.h"
+#include "runtime/stages.h"
 
 namespace tidl {
 
@@ -15,6 +16,7 @@ struct LoadedGraph {
   const Kernels& kernels;
   std::vector<std::unique_ptr<Layer>> layers;
   std::vector<bool> decides_shape;  // For each tensor: whether planning needs its elements.
+  std::vector<Stage> stages;
 };
 
 // Calls `action`, and puts the layer's name before any error.

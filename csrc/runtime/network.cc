@@ -17,9 +17,9 @@ class WorkspacePool {
  public:
   class Loan {
    public:
-    Loan(WorkspacePool& pool, const GraphDef& graph) : pool_(pool) {
+    Loan(WorkspacePool& pool, const LoadedGraph& loaded) : pool_(pool) {
       const std::lock_guard lock(pool.mutex_);
-      if (pool.idle_.empty()) pool.idle_.emplace_front(graph);
+      if (pool.idle_.empty()) pool.idle_.emplace_front(loaded);
       held_.splice(held_.begin(), pool.idle_, pool.idle_.begin());
     }
     ~Loan() {
@@ -90,11 +90,22 @@ void Network::watch_ranges(Expectations expectations) {
   state_->watch.emplace(state_->loaded, std::move(expectations));
 }
 
-std::vector<Excursion> Network::run(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs,
+std::vector<Excursion> Network::run(const Plan& first, std::span<const Input> inputs, const OutputBuffers& buffers,
                                     ThreadPool* pool, Observer* observer) const {
-  require(inputs.size() == graph().inputs.size() && outputs.size() == graph().outputs.size(),
-          "wrong number of inputs or outputs");
+  require(inputs.size() == graph().inputs.size(), "wrong number of inputs");
   return reporting_memory("running", [&] {
+    const RangeWatch* watch = state_->watch ? &*state_->watch : nullptr;
+    RangeWatch::Findings findings;
+    WorkspacePool::Loan workspace(state_->workspaces, state_->loaded);
+    std::shared_ptr<const Plan> later;
+    for (size_t stage = 1; stage < state_->loaded.stages.size(); ++stage) {
+      workspace->run(later ? *later : first, inputs, {}, pool, observer, watch, findings);
+      later = state_->plans.get_next(later ? *later : first, workspace->rows_found());
+    }
+
+    const Plan& plan = later ? *later : first;
+    const std::span<void* const> outputs = buffers(plan.output_shapes);
+    require(outputs.size() == graph().outputs.size(), "wrong number of outputs");
     std::vector<Buffer> copies;
     std::vector<Input> copied_inputs;
     if (overwrites_inputs(graph(), plan, inputs, outputs)) {
@@ -105,8 +116,8 @@ std::vector<Excursion> Network::run(const Plan& plan, std::span<const Input> inp
       }
       inputs = copied_inputs;
     }
-    const RangeWatch* watch = state_->watch ? &*state_->watch : nullptr;
-    return WorkspacePool::Loan(state_->workspaces, graph())->run(plan, inputs, outputs, pool, observer, watch);
+    workspace->run(plan, inputs, outputs, pool, observer, watch, findings);
+    return std::move(findings.excursions);
   });
 }
 

@@ -6,6 +6,8 @@
 
 namespace tidl {
 
+struct Plan;
+
 // A tensor during a run: rows of shape.back() elements, which start `pitch` elements apart.
 struct TensorView {
   int32_t index;  // Into GraphDef::tensors.
@@ -20,6 +22,8 @@ struct TensorView {
 // Watches a run without changing its plan.
 class Observer {
  public:
+  // Called before the layers of each stage. The plan may be gone when the run has ended.
+  virtual void stage_begins(const Plan&) {}
   // Called after each layer, in order, on any one of the pool's threads. An exception ends the run and is passed on.
   virtual void layer_done(size_t layer, double seconds, std::span<const TensorView> outputs) = 0;
 

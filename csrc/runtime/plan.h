@@ -1,4 +1,5 @@
-// All that is settled for one set of input shapes. A plan holds no activations, so any number of runs may share it.
+// All that is settled for one stage, given the input shapes and the rows that earlier stages have found. A plan holds
+// no activations, so any number of runs may share it.
 #pragma once
 
 #include <vector>
@@ -15,9 +16,9 @@ struct Input {
 
 // Where a tensor lies during a run.
 struct Place {
-  enum class Region { arena, input, output, value };
+  enum class Region { arena, earlier_arena, input, output, value };
   Region region = Region::arena;
-  size_t index = 0;   // Which of the caller's inputs or outputs, or of the plan's values.
+  size_t index = 0;   // Which stage's arena, which of the caller's inputs or outputs, or which of the plan's values.
   size_t offset = 0;  // In bytes.
 };
 
@@ -35,8 +36,11 @@ struct PlannedLayer {
 
 // Valid for as long as the network that made it.
 struct Plan {
-  std::vector<Shape> output_shapes;
-  std::vector<PlannedTensor> tensors;  // In the graph's order, as are the layers.
+  uint64_t serial = 0;  // No two plans of a network share one.
+  size_t stage = 0;
+  size_t first_layer = 0, end_layer = 0;
+  std::vector<Shape> output_shapes;    // In the last stage only.
+  std::vector<PlannedTensor> tensors;  // In the graph's order, as are the layers. Other stages' are left empty.
   std::vector<PlannedLayer> layers;
   std::vector<Array> values;  // Constants, and tensors computed while planning.
   size_t arena_bytes = 0;

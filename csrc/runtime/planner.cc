@@ -15,46 +15,63 @@ using Region = Place::Region;
 // Results up to this size are computed while planning whenever they can be, even if no shape depends on them.
 constexpr int64_t kFoldedElements = 1024;
 
-void run_alone(const Job& job, std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs) {
+void run_alone(const Job& job, std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+               int64_t* rows_found = nullptr) {
   if (!job.run) return;
   const Buffer shared_scratch(job.shared_scratch);
   Team alone;
-  alone.run_on(nullptr, job.thread_scratch, [&] { job.run({inputs, outputs, shared_scratch.data(), alone}); });
+  alone.run_on(nullptr, job.thread_scratch,
+               [&] { job.run({inputs, outputs, shared_scratch.data(), alone, rows_found}); });
 }
 
 class Planner {
  public:
-  explicit Planner(const LoadedGraph& loaded) : loaded_(loaded), graph_(loaded.graph) {
+  Planner(const LoadedGraph& loaded, size_t stage)
+      : loaded_(loaded), graph_(loaded.graph), stage_(loaded.stages[stage]) {
+    plan_.stage = stage, plan_.first_layer = stage_.first, plan_.end_layer = stage_.end;
     plan_.tensors.resize(graph_.tensors.size());
     plan_.layers.resize(graph_.layers.size());
   }
 
   Plan make(std::span<const Input> inputs) && {
-    for (int32_t tensor = 0; tensor < std::ssize(graph_.tensors); ++tensor) {
-      if (const auto& constant = graph_.tensors[tensor].constant) {
-        set_shape(tensor, constant->shape);
-        set_value(tensor, *constant);
-      }
-    }
+    for (int32_t tensor = 0; tensor < std::ssize(graph_.tensors); ++tensor) take_constant(tensor);
     for (size_t index = 0; index < inputs.size(); ++index) take_input(index, inputs[index]);
-    for (size_t layer = 0; layer < graph_.layers.size(); ++layer) within(graph_.layers[layer], [&] { settle(layer); });
-    for (const int32_t output : graph_.outputs) plan_.output_shapes.push_back(plan_.tensors[output].shape);
+    return finish();
+  }
+
+  Plan resume(const Plan& earlier, std::span<const int64_t> rows_found) && {
+    const Stage& before = loaded_.stages[earlier.stage];
+    for (const int32_t tensor : before.carried) carry(tensor, earlier);
+    for (size_t index = 0; index < before.finders.size(); ++index) {
+      keep_rows(graph_.layers[before.finders[index]].outputs[0], rows_found[index]);
+    }
+    for (size_t layer = stage_.first; layer < stage_.end; ++layer) {
+      for (const int32_t tensor : graph_.layers[layer].inputs) take_constant(tensor);
+    }
+    for (const int32_t tensor : graph_.outputs) take_constant(tensor);
+    return finish();
+  }
+
+ private:
+  Plan finish() {
+    for (size_t layer = stage_.first; layer < stage_.end; ++layer) within(graph_.layers[layer], [&] { settle(layer); });
 
     const std::vector<Nesting::Position> positions = nest();
     for (const size_t layer : steps_) {
       const Job& job = plan_.layers[layer].job = within(graph_.layers[layer], [&] { return prepare(layer); });
       plan_.thread_scratch = std::max(plan_.thread_scratch, job.thread_scratch);
     }
-    place_outputs(positions);
+    if (is_last_stage()) place_outputs(positions);
     place_in_arena(positions);
     return std::move(plan_);
   }
 
- private:
+  bool is_last_stage() const { return stage_.finders.empty(); }
   int64_t element_size(int32_t tensor) const { return size_of(graph_.tensors[tensor].format.type); }
   bool has_value(int32_t tensor) const { return plan_.tensors[tensor].place.region == Region::value; }
   const std::byte* value(int32_t tensor) const {
-    return has_value(tensor) ? plan_.values[plan_.tensors[tensor].place.index].data.get() : nullptr;
+    const Place& place = plan_.tensors[tensor].place;
+    return has_value(tensor) ? plan_.values[place.index].data.get() + place.offset : nullptr;
   }
 
   void set_shape(int32_t tensor, const Shape& shape) {
@@ -72,6 +89,29 @@ class Planner {
   void set_value(int32_t tensor, Array array) {
     plan_.tensors[tensor].place = {Region::value, plan_.values.size()};
     plan_.values.push_back(std::move(array));
+  }
+
+  void take_constant(int32_t tensor) {
+    if (const auto& constant = graph_.tensors[tensor].constant; constant && !has_value(tensor)) {
+      set_shape(tensor, constant->shape);
+      set_value(tensor, *constant);
+    }
+  }
+
+  // The tensor stays where the earlier stage has left it.
+  void carry(int32_t tensor, const Plan& earlier) {
+    Place& place = (plan_.tensors[tensor] = earlier.tensors[tensor]).place;
+    if (place.region == Region::arena) place = {Region::earlier_arena, earlier.stage, place.offset};
+    if (place.region != Region::value) return;
+    plan_.values.push_back(earlier.values[place.index]);
+    place.index = plan_.values.size() - 1;
+  }
+
+  void keep_rows(int32_t index, int64_t rows) {
+    PlannedTensor& tensor = plan_.tensors[index];
+    if (tensor.shape.empty()) return;  // Nothing reads it.
+    tensor.shape[0] = rows;
+    tensor.bytes = element_count(tensor.shape) * element_size(index);
   }
 
   void take_input(size_t index, const Input& input) {
@@ -144,11 +184,14 @@ class Planner {
       outputs.push_back(buffer.data());
       set_value(tensor, {graph_.tensors[tensor].format.type, plan_.tensors[tensor].shape, buffer.lend(0, 0)});
     }
-    run_alone(job, inputs, outputs);
+    int64_t rows = 0;
+    run_alone(job, inputs, outputs, &rows);
+    if (std::ranges::binary_search(stage_.finders, layer)) keep_rows(graph_.layers[layer].outputs[0], rows);
   }
 
   std::vector<Nesting::Position> nest() {
     Nesting nesting(graph_, plan_.tensors);
+    for (const int32_t tensor : stage_.carried) nesting.keep_dense(tensor);
     for (const size_t layer : steps_) {
       if (loaded_.layers[layer]->takes_pitched()) continue;
       for (const int32_t tensor : graph_.layers[layer].inputs) nesting.keep_dense(tensor);
@@ -165,7 +208,7 @@ class Planner {
     std::vector<Nesting::Position> positions = nesting.positions();
     for (int32_t index = 0; index < std::ssize(positions); ++index) {
       PlannedTensor& tensor = plan_.tensors[index];
-      if (positions[index].pitch == tensor.pitch) continue;
+      if (positions[index].pitch == tensor.pitch || tensor.bytes == 0) continue;
       const int64_t rows = element_count(tensor.shape) / tensor.pitch;
       tensor.bytes = ((rows - 1) * positions[index].pitch + tensor.pitch) * element_size(index);
       tensor.pitch = positions[index].pitch;
@@ -177,6 +220,7 @@ class Planner {
   void place_outputs(std::span<const Nesting::Position> positions) {
     for (size_t index = 0; index < graph_.outputs.size(); ++index) {
       const int32_t output = graph_.outputs[index];
+      plan_.output_shapes.push_back(plan_.tensors[output].shape);
       PlannedTensor& root = plan_.tensors[positions[output].root];
       if (graph_.tensors[output].format.type == DType::f32 && root.place.region == Region::arena &&
           root.bytes == plan_.tensors[output].bytes) {
@@ -209,7 +253,7 @@ class Planner {
       allocations.push_back({planned.job.shared_scratch, step, step, &planned.shared_scratch_offset});
       ++step;
     }
-    use(graph_.outputs, step);
+    use(is_last_stage() ? graph_.outputs : stage_.carried, step);
     plan_.arena_bytes = lay_out_arena(allocations);
 
     for (int32_t tensor = 0; tensor < std::ssize(positions); ++tensor) {
@@ -220,13 +264,18 @@ class Planner {
 
   const LoadedGraph& loaded_;
   const GraphDef& graph_;
+  const Stage& stage_;
   Plan plan_;
   std::vector<size_t> steps_;  // The layers that are left for the run.
 };
 
 }  // namespace
 
-Plan make_plan(const LoadedGraph& loaded, std::span<const Input> inputs) { return Planner(loaded).make(inputs); }
+Plan make_plan(const LoadedGraph& loaded, std::span<const Input> inputs) { return Planner(loaded, 0).make(inputs); }
+
+Plan make_next_plan(const LoadedGraph& loaded, const Plan& earlier, std::span<const int64_t> rows_found) {
+  return Planner(loaded, earlier.stage + 1).resume(earlier, rows_found);
+}
 
 void run_again(const LoadedGraph& loaded, const Plan& plan, size_t layer, std::span<const std::byte* const> inputs) {
   const LayerDef& definition = loaded.graph.layers[layer];

@@ -1,5 +1,6 @@
 #include "runtime/workspace.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 
@@ -15,7 +16,11 @@ void copy_unless_in_place(const void* source, size_t bytes, void* destination) {
 
 }  // namespace
 
-Workspace::Workspace(const GraphDef& graph) : graph_(graph), arena_(0), addresses_(graph.tensors.size()) {}
+Workspace::Workspace(const LoadedGraph& loaded)
+    : graph_(loaded.graph),
+      stages_(loaded.stages),
+      arenas_(stages_.size(), Buffer(0)),
+      addresses_(graph_.tensors.size()) {}
 
 void Workspace::locate_tensors(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs) {
   const auto start_of = [&](const Place& place) -> const void* {
@@ -26,8 +31,10 @@ void Workspace::locate_tensors(const Plan& plan, std::span<const Input> inputs, 
         return outputs[place.index];
       case Place::Region::value:
         return plan.values[place.index].data.get();
+      case Place::Region::earlier_arena:
+        return arenas_[place.index].data();
       default:
-        return arena_.data();
+        return arenas_[plan.stage].data();
     }
   };
   // A layer's output lies in read-only memory only as an overlay, which the layer does not write.
@@ -37,19 +44,32 @@ void Workspace::locate_tensors(const Plan& plan, std::span<const Input> inputs, 
   }
 }
 
+void Workspace::take_inputs(const Plan& plan, std::span<const Input> inputs) {
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const int32_t tensor = graph_.inputs[index];
+    if (plan.tensors[tensor].place.region != Place::Region::arena) continue;
+    copy_unless_in_place(inputs[index].data, plan.tensors[tensor].bytes, addresses_[tensor]);
+  }
+}
+
 Run Workspace::locate_layer(const Plan& plan, size_t layer) {
   const LayerDef& definition = graph_.layers[layer];
   layer_inputs_.clear();
   layer_outputs_.clear();
   for (const int32_t tensor : definition.inputs) layer_inputs_.push_back(addresses_[tensor]);
   for (const int32_t tensor : definition.outputs) layer_outputs_.push_back(addresses_[tensor]);
-  return {layer_inputs_, layer_outputs_, arena_.data() + plan.layers[layer].shared_scratch_offset, team_};
+  Run run{layer_inputs_, layer_outputs_, arenas_[plan.stage].data() + plan.layers[layer].shared_scratch_offset, team_};
+  if (std::ranges::binary_search(stages_[plan.stage].finders, layer)) {
+    // The planner's number stands if it has computed the layer itself.
+    run.rows_found = &rows_found_.emplace_back(plan.tensors[definition.outputs[0]].shape[0]);
+  }
+  return run;
 }
 
 void Workspace::run_layer(const Plan& plan, size_t layer, const Run& run) {
   const Job& job = plan.layers[layer].job;
   if (!job.run) return;
-  const ArenaFence fence(arena_, graph_, plan, layer);
+  const ArenaFence fence(arenas_[plan.stage], graph_, plan, layer);
   within(graph_.layers[layer], [&] { job.run(run); });
 }
 
@@ -59,27 +79,26 @@ void Workspace::observe_layer(const Plan& plan, size_t layer, const Run& run, Ob
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   views_.clear();
   for (const int32_t tensor : graph_.layers[layer].outputs) {
-    views_.push_back({tensor, plan.tensors[tensor].shape, plan.tensors[tensor].pitch, addresses_[tensor]});
+    if (run.rows_found) (found_shape_ = plan.tensors[tensor].shape)[0] = *run.rows_found;
+    views_.push_back({tensor, run.rows_found ? found_shape_ : plan.tensors[tensor].shape, plan.tensors[tensor].pitch,
+                      addresses_[tensor]});
   }
   observer.layer_done(layer, elapsed.count(), views_);
 }
 
-std::vector<Excursion> Workspace::run(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs,
-                                      ThreadPool* pool, Observer* observer, const RangeWatch* watch) {
-  if (arena_.size() < plan.arena_bytes) {
-    arena_ = Buffer(0);  // Never hold both.
-    arena_ = Buffer(plan.arena_bytes);
+void Workspace::run(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs, ThreadPool* pool,
+                    Observer* observer, const RangeWatch* watch, RangeWatch::Findings& findings) {
+  if (Buffer& arena = arenas_[plan.stage]; arena.size() < plan.arena_bytes) {
+    arena = Buffer(0);  // Never hold both.
+    arena = Buffer(plan.arena_bytes);
   }
   locate_tensors(plan, inputs, outputs);
-  RangeWatch::Findings findings;
+  rows_found_.clear();
+  if (observer) observer->stage_begins(plan);
   team_.run_on(pool, plan.thread_scratch, [&] {
-    if (watch) watch->check_inputs(plan, inputs, team_, findings);
-    for (size_t index = 0; index < inputs.size(); ++index) {
-      const int32_t tensor = graph_.inputs[index];
-      if (plan.tensors[tensor].place.region != Place::Region::arena) continue;
-      copy_unless_in_place(inputs[index].data, plan.tensors[tensor].bytes, addresses_[tensor]);
-    }
-    for (size_t layer = 0; layer < plan.layers.size(); ++layer) {
+    if (watch && plan.stage == 0) watch->check_inputs(plan, inputs, team_, findings);
+    take_inputs(plan, inputs);
+    for (size_t layer = plan.first_layer; layer < plan.end_layer; ++layer) {
       require(!pool || !pool->is_cancelled(), "the run was terminated");
       const Run run = locate_layer(plan, layer);
       observer ? observe_layer(plan, layer, run, *observer) : run_layer(plan, layer, run);
@@ -90,7 +109,6 @@ std::vector<Excursion> Workspace::run(const Plan& plan, std::span<const Input> i
       copy_unless_in_place(addresses_[tensor], plan.tensors[tensor].bytes, outputs[index]);
     }
   });
-  return std::move(findings.excursions);
 }
 
 }  // namespace tidl

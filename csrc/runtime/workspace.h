@@ -13,19 +13,26 @@ namespace tidl {
 // The memory of one run at a time. It grows to the largest plan that it has run, and is used again.
 class Workspace {
  public:
-  explicit Workspace(const GraphDef& graph);
+  explicit Workspace(const LoadedGraph& loaded);
 
-  std::vector<Excursion> run(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs,
-                             ThreadPool* pool, Observer* observer, const RangeWatch* watch);
+  // Runs one stage, after those before it. Only the last has outputs.
+  void run(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs, ThreadPool* pool,
+           Observer* observer, const RangeWatch* watch, RangeWatch::Findings& findings);
+  // By each finder of the stage that has just run.
+  std::span<const int64_t> rows_found() const { return rows_found_; }
 
  private:
   void locate_tensors(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs);
+  void take_inputs(const Plan& plan, std::span<const Input> inputs);
   Run locate_layer(const Plan& plan, size_t layer);
   void run_layer(const Plan& plan, size_t layer, const Run& run);
   void observe_layer(const Plan& plan, size_t layer, const Run& run, Observer& observer);
 
   const GraphDef& graph_;
-  Buffer arena_;
+  const std::vector<Stage>& stages_;
+  std::vector<Buffer> arenas_;  // One for each stage.
+  std::vector<int64_t> rows_found_;
+  Shape found_shape_;
   std::vector<std::byte*> addresses_;  // Of every tensor.
   std::vector<const std::byte*> layer_inputs_;
   std::vector<std::byte*> layer_outputs_;

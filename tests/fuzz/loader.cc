@@ -50,6 +50,18 @@ Bytes input_data(DType type, const Shape& shape, std::string_view pattern) {
   return kByType[static_cast<int>(type)](element_count(shape), pattern);
 }
 
+struct Budget final : Observer {
+  void stage_begins(const Plan& plan) override {
+    for (const PlannedTensor& tensor : plan.tensors) {
+      require(element_count(tensor.shape) <= kMaxTensorElements, "too large");
+    }
+    for (const PlannedLayer& layer : plan.layers) {
+      require(layer.job.multiply_accumulates <= kMaxMultiplyAccumulates, "too slow");
+    }
+  }
+  void layer_done(size_t, double, std::span<const TensorView>) override {}
+};
+
 std::vector<Bytes> run(const StoredGraph& stored, const Kernels& kernels, bool twice) {
   const Network network(stored.graph, kernels);
   const GraphDef& graph = network.graph();
@@ -63,17 +75,19 @@ std::vector<Bytes> run(const StoredGraph& stored, const Kernels& kernels, bool t
         {shape, data.emplace_back(input_data(graph.tensors[index].format.type, shape, stored.metadata)).data()});
   }
 
-  const auto plan = network.plan(inputs);
-  for (const PlannedTensor& tensor : plan->tensors) {
-    require(element_count(tensor.shape) <= kMaxTensorElements, "too large");
-  }
-  for (const PlannedLayer& layer : plan->layers) {
-    require(layer.job.multiply_accumulates <= kMaxMultiplyAccumulates, "too slow");
-  }
-  std::vector<Bytes> results;
-  std::vector<void*> outputs;
-  for (const int32_t index : graph.outputs) outputs.push_back(results.emplace_back(plan->tensors[index].bytes).data());
-  network.run(*plan, inputs, outputs);
+  std::vector<Bytes> results(graph.outputs.size());
+  std::vector<void*> buffers(results.size());
+  const OutputBuffers outputs = [&](const std::vector<Shape>& sizes) -> std::span<void* const> {
+    for (size_t index = 0; index < sizes.size(); ++index) {
+      const int64_t count = element_count(sizes[index]);
+      require(count <= kMaxTensorElements, "too large");
+      results[index].resize(count * size_of(graph.tensors[graph.outputs[index]].format.type));
+      buffers[index] = results[index].data();
+    }
+    return buffers;
+  };
+  Budget budget;
+  network.run(*network.plan(inputs), inputs, outputs, nullptr, &budget);
 
   if (twice) {
     const std::vector<Bytes> first = results;

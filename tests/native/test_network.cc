@@ -25,7 +25,7 @@ struct Frame {
     const Input inputs[] = {{{&size, 1}, x.data()}};
     void* const outputs[] = {y.data()};
     std::ranges::fill(y, -1.0f);
-    network.run(*network.plan(inputs), inputs, outputs, pool);
+    network.run(*network.plan(inputs), inputs, [&](const auto&) { return std::span(outputs); }, pool);
     return x == y;
   }
 

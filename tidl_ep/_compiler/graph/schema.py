@@ -24,6 +24,7 @@ class Trait(StrEnum):
     ACCUMULATES = auto()
     NORMALISES = auto()
     CHEAP = auto()
+    FINDS_ROWS = auto()
 
 
 class Attribute(NamedTuple):
