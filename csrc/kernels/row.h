@@ -86,6 +86,16 @@ struct RunningSoftmax {
   float corrections[kQueryBlock];  // What the last block multiplied all earlier weights by.
 };
 
+struct Box {
+  float left, top, right, bottom;
+};
+
+// Boxes side by side. The places that are not taken hold zeros.
+constexpr int kBoxBlock = 16;
+struct BoxBlock {
+  float left[kBoxBlock], top[kBoxBlock], right[kBoxBlock], bottom[kBoxBlock], area[kBoxBlock];
+};
+
 struct RowKernels {
   // Within a span, value i goes to partial result i % 8. The 8 are combined in order, and then the spans. Overruns.
   void (*fold)(Fold fold, const LineBlock& lines, float* results);
@@ -125,6 +135,11 @@ struct RowKernels {
   // Turns rows of kQueryBlock scores into weights relative to the new maxima, in the first `lanes` of each row, a
   // multiple of the vector's.
   void (*weigh_scores)(float* scores, int64_t keys, int64_t lanes, RunningSoftmax& softmax);
+
+  // Lists the values that exceed the bound, and returns how many there are. `positions` has room for `count`.
+  int64_t (*find_above)(const float* values, int64_t count, float bound, int32_t* positions);
+  // Whether the box's intersection over union with any of `count` others exceeds the limit, which is at least 0.
+  bool (*overlaps)(const BoxBlock* blocks, int64_t count, const Box& box, float limit);
 };
 
 }  // namespace tidl

@@ -34,7 +34,7 @@ def test_a_detector_with_its_own_suppression(tmp_path, calibration_sees_objects)
     compile_model(model, tmp_path, [{image: empty}, {image: busy if calibration_sees_objects else dim}])
     feeds = [{image: empty}, {image: busy if calibration_sees_objects else dim}]
     outcome = run_with_placement(model, tmp_path, feeds)
-    assert outcome.on_cpu == {"NonMaxSuppression"}
+    assert (outcome.subgraphs, outcome.on_cpu) == (1, set())
     assert [len(results[0]) for results in outcome.results] == [0, 2 * calibration_sees_objects]
     for feed, results in zip(feeds, outcome.results, strict=True):
         assert_matches_float(model, feed, results, min_db=35)

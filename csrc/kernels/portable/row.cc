@@ -1,5 +1,6 @@
 #include "kernels/row.h"
 
+#include "kernels/portable/row_boxes.h"
 #include "kernels/portable/row_lines.h"
 #include "kernels/portable/row_matrices.h"
 #include "kernels/portable/row_pixels.h"
@@ -27,6 +28,8 @@ const RowKernels kRow{
     .mix_pixels = pixels::mix_pixels,
     .multiply = matrices::multiply,
     .weigh_scores = matrices::weigh_scores,
+    .find_above = boxes::find_above,
+    .overlaps = boxes::overlaps,
 };
 
 }  // namespace tidl::TIDL_FAMILY

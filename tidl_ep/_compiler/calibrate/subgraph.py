@@ -16,6 +16,7 @@ from ..lower import lower
 from ..lower.ops.quantization import prescribed_range, undoes
 from ..read.source import Group, Node
 from ..simplify import simplify
+from .decisions import cut_before_decisions
 from .extracts import Extract
 
 Feed = dict[str, np.ndarray]  # what one run of the model showed of its tensors
@@ -64,11 +65,21 @@ class Subgraph:
             if not suspects:
                 break
         del self._unrounded
-        if suspects:
+        if suspects and (pieces := cut_before_decisions(self.group)):
+            self._check_pieces(pieces, evenly_spaced(frames, _CHECKED_FRAMES))
+        elif suspects:
             raise Error(
                 f"the engine and ONNX Runtime disagree on '{min(suspects)}' even in float. This is a fault of tidl-ep; "
                 "please report it. Meanwhile deny_list:layer_name can keep the node at fault on the CPU"
             )
+
+    def _check_pieces(self, pieces: Sequence[Group], frames: Sequence[Frame]) -> None:
+        """Among thousands of scores, the last bits always decide some order."""
+        feeds = [{v.name: array for v, array in zip(self.group.inputs, frame, strict=True)} for frame in frames]
+        for piece in (Subgraph(group, self._model) for group in pieces):
+            piece.check_lowering(list(map(piece.frame_in, feeds)))
+            for feed in feeds:
+                feed |= piece._reference.run(feed)
 
     @cached_property
     def _unrounded(self) -> Executable:

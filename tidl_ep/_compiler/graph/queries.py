@@ -29,6 +29,15 @@ def moved_inputs(layer: Layer) -> list[Tensor]:
     return reals(inputs[:-1] if fill is not None and not fill.any() else inputs)
 
 
+def picked(graph: Graph) -> set[Tensor]:
+    """The rows that layers find, and all that depends on them."""
+    tensors: set[Tensor] = set()
+    for layer in graph.layers:
+        if layer.has(Trait.FINDS_ROWS) or tensors.intersection(layer.reads):
+            tensors.update(layer.outputs)
+    return tensors
+
+
 def expiring(graph: Graph) -> dict[Layer, list[Tensor]]:
     """For each layer, the tensors that nothing reads after it."""
     last = {tensor: layer for layer in graph.layers for tensor in variables(layer) + layer.outputs}

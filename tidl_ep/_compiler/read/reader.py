@@ -13,6 +13,7 @@ from ..._engine import Error
 from ..graph.ir import FLOAT
 from .folding import DATA_MOVEMENT, fold
 from .inference import Declared, Inference, declared_type
+from .selections import mark_selecting
 from .source import Node, SourceGraph, Value
 
 # In float32, the engine computes these without error.
@@ -74,6 +75,7 @@ def _read(graph: onnx.GraphProto, opsets: dict[str, int], outer: list[Value], hi
         _mark_origins(node)
         nodes.append(node)
 
+    mark_selecting(nodes)
     outputs = [find(info.name) for info in graph.output]
     for value in outputs:
         value.is_output = True

@@ -71,6 +71,7 @@ class Node:
     captured: list[Value] = field(default_factory=list)  # what the bodies of If, Loop and Scan read from outside
     bodies: list["SourceGraph"] = field(default_factory=list, repr=False)
     proto: onnx.NodeProto = field(default_factory=onnx.NodeProto, repr=False)
+    is_selecting: bool = False  # it helps to pick rows, or works on those picked; see selections.py
 
     @property
     def reads(self) -> list[Value]:
@@ -89,6 +90,11 @@ class Node:
     def is_folded(self) -> bool:
         """Whether its results are known while compiling, so that nothing is left to compute."""
         return all(value.constant is not None for value in self.writes)
+
+    @property
+    def takes_integers(self) -> bool:
+        """Whether the engine does its integer arithmetic, as it does for sizes and for the indices of rows."""
+        return self.is_selecting or self.output().from_shapes
 
     def optional(self, position: int) -> Value | None:
         return self.inputs[position] if position < len(self.inputs) else None

@@ -29,6 +29,7 @@ from .rearrangements import (
     transpose_before_pad,
 )
 from .resampling import fold_pool_padding, transpose_before_resize
+from .staging import order_by_stage
 from .statistics import absorb_centring, recognise_groups, recognise_normalization, recognise_softmax
 from .trained_ranges import adopt_trained_ranges
 
@@ -52,6 +53,7 @@ PASSES: list[Callable[[Graph], object]] = [
     contract_multiply_adds,
     sweep(keep_bytes_as_codes),
     adopt_trained_ranges,
+    order_by_stage,
 ]
 
 

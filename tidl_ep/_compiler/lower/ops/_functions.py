@@ -24,6 +24,9 @@ def require_float(*values: Value) -> None:
 
 def require_exact(builder: Builder, value: Value, layout: Layout | None = None) -> None:
     """For an operator that jumps, where the least error in the input could change the result entirely."""
+    if not value.exact and builder.node and builder.node.is_selecting:
+        unquantized(builder, builder.read(value, builder.layout_of(value) if layout is None else layout))
+        return
     require(value.exact, f"its result jumps, and its input '{value.name}' is computed in fixed point")
     needed = {builder.read(value, builder.layout_of(value) if layout is None else layout)}
     for layer in reversed(builder.graph.layers):

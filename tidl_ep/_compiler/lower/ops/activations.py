@@ -108,7 +108,7 @@ def contributed_gelu(builder: Builder, node: Node) -> None:
 
 @lowers("Abs", "Neg")
 def sign_change(builder: Builder, node: Node) -> None:
-    """Floats, or integers that come from shapes."""
+    """Floats, or sizes and indices."""
     if not _lower_on_sizes(builder, node):
         write_function(builder, node, [node.input()], partial(step, node.op_type.lower()))
 
@@ -126,10 +126,10 @@ def jumping(builder: Builder, node: Node) -> None:
 
 @lowers("Clip")
 def clip(builder: Builder, node: Node) -> None:
-    """Floats, or integers that come from shapes. The bounds may be variable."""
+    """Floats, or sizes and indices. The bounds may be variable."""
     x, bounds = node.input(), {"min": node.optional(1), "max": node.optional(2)}
     given = {name: bound for name, bound in bounds.items() if bound}
-    if x.dtype != FLOAT and node.output().from_shapes:
+    if x.dtype != FLOAT and node.takes_integers:
         result = builder.read(x)
         for name, bound in given.items():
             result = integer_op(builder, "max" if name == "min" else "min", result, builder.read(bound))
@@ -145,7 +145,7 @@ def clip(builder: Builder, node: Node) -> None:
 
 
 def _lower_on_sizes(builder: Builder, node: Node) -> bool:
-    if node.input().dtype == FLOAT or not node.input().from_shapes:
+    if node.input().dtype == FLOAT or not node.takes_integers:
         return False
     builder.write(node.output(), integer_op(builder, node.op_type.lower(), builder.read(node.input())))
     return True

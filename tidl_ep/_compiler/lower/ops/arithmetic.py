@@ -25,9 +25,9 @@ _MAX_OPERANDS = 32  # half of what one function may have, which leaves room for 
 
 @lowers("Add", "Sub", "Mul", "Div", "Min", "Max", "Sum", "Mean")
 def arithmetic(builder: Builder, node: Node) -> None:
-    """Any broadcasting. Floats, or integers that come from shapes."""
+    """Any broadcasting. Floats, or sizes and indices."""
     op = "add" if node.op_type in ("Sum", "Mean") else node.op_type.lower()
-    if node.output().dtype != FLOAT and node.output().from_shapes:
+    if node.output().dtype != FLOAT and node.takes_integers:
         builder.write(node.output(), reduce(partial(integer_op, builder, op), map(builder.read, node.reads)))
         return
 
@@ -44,9 +44,9 @@ def arithmetic(builder: Builder, node: Node) -> None:
 
 @lowers("Pow")
 def power(builder: Builder, node: Node) -> None:
-    """A float base with a float or constant exponent, or integers that come from shapes."""
+    """A float base with a float or constant exponent, or sizes and indices."""
     base, exponent = node.input(), node.input(1)
-    if base.dtype != FLOAT and node.output().from_shapes:
+    if base.dtype != FLOAT and node.takes_integers:
         builder.write(node.output(), integer_op(builder, "pow", builder.read(base), builder.read(exponent)))
     elif exponent.constant is None or exponent.rank > base.rank:
         write_function(builder, node, [base, exponent], partial(step, "pow"))
@@ -77,12 +77,12 @@ def prelu(builder: Builder, node: Node) -> None:
 
 @lowers("Where")
 def where(builder: Builder, node: Node) -> None:
-    """The mask is constant, or computed in the engine from exact values. Floats, or integers that come from shapes."""
+    """The mask is constant, or computed in the engine from exact values. Floats, or sizes and indices."""
     mask, *choices = node.reads
     if mask.producer and mask.producer.known_type == "IsNaN" and mask.producer.input() is choices[1]:
         write_function(builder, node, choices, lambda fill, x: step("select", step("equal", x, x), x, fill))
         return
-    if node.output().dtype != FLOAT and node.output().from_shapes:
+    if node.output().dtype != FLOAT and node.takes_integers:
         builder.write(node.output(), integer_op(builder, "select", *map(builder.read, node.reads)))
         return
     require_float(*choices)

@@ -23,7 +23,7 @@ def identity(builder: Builder, node: Node) -> None:
 @lowers("Cast", "CastLike")
 def convert(builder: Builder, node: Node) -> None:
     """Between float32 and integer types. A float must be exact to become an integer, and only integers of at most 16
-    bits, or those that come from shapes, become floats."""
+    bits, sizes and indices become floats."""
     source, target = node.input(), node.output().dtype
     layout = builder.layout_of(source)
     result = tensor = builder.read(source, layout)
@@ -36,7 +36,7 @@ def convert(builder: Builder, node: Node) -> None:
             result = truth_values(builder, step("sub", 1, step("equal", tensor, 0)))
         else:
             result = integer_op(builder, "not", integer_op(builder, "equal", tensor, 0))
-    elif target != FLOAT or source.from_shapes or source.dtype in (np.int8, np.bool_):
+    elif target != FLOAT or node.takes_integers or source.dtype in (np.int8, np.bool_):
         result = cast(builder, tensor, target)
     elif tensor.dtype != FLOAT:
         require(tensor.dtype.itemsize <= 2, f"the integers in '{source.name}' would be quantized once they are floats")

@@ -26,10 +26,10 @@ INTEGER_REDUCTIONS = ("ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd")
 
 @lowers(*FOLDS, "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp")
 def reduction(builder: Builder, node: Node) -> None:
-    """Floats, along any constant axes. Sum, Prod, Max and Min also take integers that come from shapes."""
+    """Floats, along any constant axes. Sum, Prod, Max and Min also take sizes and indices."""
     x, keep = node.input(), bool(node.attributes.get("keepdims", 1))
     lines = Lines.along(builder, x, _reduced_axes(node))
-    if x.from_shapes and x.dtype is not None and x.dtype.kind == "i" and node.op_type in INTEGER_REDUCTIONS:
+    if node.takes_integers and x.dtype is not None and x.dtype.kind == "i" and node.op_type in INTEGER_REDUCTIONS:
         result = cast(
             builder, lines.reduce(builder, FOLDS[node.op_type], cast(builder, lines.tensor, INDEX), keep), x.dtype
         )

@@ -101,7 +101,7 @@ def is_nan(builder: Builder, node: Node) -> None:
 
 @lowers(*_LOGIC)
 def logic(builder: Builder, node: Node) -> None:
-    """On truth values, and on integers that are computed from shapes."""
+    """On truth values, and on sizes and indices."""
     op = node.op_type.removeprefix("Bitwise").lower()
     operands = _shape_operands(builder, node) if node.op_type.startswith("Bitwise") else map(builder.read, node.reads)
     builder.write(node.output(), integer_op(builder, op, *operands))
@@ -109,12 +109,12 @@ def logic(builder: Builder, node: Node) -> None:
 
 @lowers("Mod")
 def modulo(builder: Builder, node: Node) -> None:
-    """On integers that are computed from shapes."""
+    """On sizes and indices."""
     require(node.input().dtype != FLOAT, "the remainder of floats jumps, and the engine has none")
     op = "fmod" if node.attributes.get("fmod", 0) else "mod"
     builder.write(node.output(), integer_op(builder, op, *_shape_operands(builder, node)))
 
 
 def _shape_operands(builder: Builder, node: Node) -> list[Tensor]:
-    require(all(value.from_shapes for value in node.reads), "it works on data, and the engine does so only on shapes")
+    require(node.takes_integers, "it works on data, and the engine does so only on shapes")
     return [builder.read(value) for value in node.reads]

@@ -6,6 +6,7 @@ from ...calibrate.statistics import Statistics
 from ...graph.editing import keep_in_float
 from ...graph.ir import FLOAT, RESULT, Graph, Layer, Step, Tensor
 from ...graph.queries import moves_data, reals, variables
+from ...graph.schema import Trait
 
 JUMPS = frozenset({"equal", "less", "floor", "round"})
 PICKS = frozenset({"min", "max", "clamp", "select"})
@@ -16,7 +17,7 @@ MOST_COORDINATES = 4
 
 
 def keep_delicate_in_float(graph: Graph, statistics: Statistics) -> None:
-    for find in (_not_finite, _whole_numbers, _faint_values, _sentinels):
+    for find in (_not_finite, _whole_numbers, _faint_values, _sentinels, _candidates):
         for tensor in list(find(graph, statistics)):
             tensor.exact |= not tensor.prescribed
     for layer in graph.layers:
@@ -80,6 +81,11 @@ def _sentinels(graph: Graph, statistics: Statistics) -> Iterator[Tensor]:
             if reaches and statistics[tensor].reach > SENTINEL * min(reaches) > 0:
                 survivors[tensor] = min(reaches)
     return iter(survivors)
+
+
+def _candidates(graph: Graph, statistics: Statistics) -> Iterator[Tensor]:
+    """The boxes and scores that rows are picked by, among which rounding would make ties."""
+    return (tensor for layer in graph.layers if layer.has(Trait.FINDS_ROWS) for tensor in reals(variables(layer)))
 
 
 def _discards(layer: Layer) -> bool:

@@ -8,9 +8,10 @@ import numpy as np
 from ...._sampling import evenly_spaced
 from ...calibrate.statistics import Statistics
 from ...calibrate.survey import Survey
-from ...graph.ir import Graph, Layer, Quantization, Tensor
-from ...graph.queries import expiring, moved_inputs, moves_data, reals, variables
+from ...graph.ir import FLOAT, Graph, Layer, Quantization, Tensor
+from ...graph.queries import expiring, moved_inputs, moves_data, picked, reals, variables
 from ...graph.running import LayerRunner, Values, feed
+from ...graph.schema import Trait
 from ...progress import Progress
 from ..formats.sharing import FormatGroup
 from .costs import probing_cycles
@@ -34,6 +35,7 @@ def output_parts(graph: Graph) -> list[Tensor]:
     """The real tensors that are rearranged or joined into the outputs, or that integer outputs are picked from."""
     parts = set(graph.outputs)
     for layer in reversed(graph.layers):
+        parts.update(variables(layer) if layer.has(Trait.FINDS_ROWS) else ())
         if parts.intersection(layer.outputs) and (moves_data(layer) or not reals(layer.outputs)):
             parts.difference_update(layer.outputs)
             parts.update(moved_inputs(layer) or variables(layer))
@@ -84,6 +86,8 @@ class _Prober:
     def __init__(self, graph: Graph, formats: Mapping[Tensor, Quantization], statistics: Statistics) -> None:
         self.runners = [LayerRunner(layer) for layer in graph.layers]
         self._formats = formats
+        # A probe keeps the rows that were picked, or a near tie would count for more than any noise.
+        self._frozen = {tensor for tensor in picked(graph) if tensor.dtype != FLOAT}
         self._expired: dict[Layer, list[Tensor]] = expiring(graph)
         # A part's scale comes from all frames: in any one of them, its scores may all be near zero.
         energies = {part: statistics[part].mean_square.mean() for part in output_parts(graph)}
@@ -94,9 +98,9 @@ class _Prober:
         values, changed = dict(clean), set[Tensor]()
         noise = real = injected = 0.0
         for runner in self.runners:
-            if changed.intersection(runner.inputs):
-                values |= runner(values)
-                changed.update(runner.layer.outputs)
+            if changed.intersection(runner.inputs) and (moving := set(runner.layer.outputs) - self._frozen):
+                values |= {tensor: array for tensor, array in runner(values).items() if tensor in moving}
+                changed.update(moving)
             for tensor in runner.layer.outputs:
                 if tensor in rounded:
                     scales = self._formats[tensor].scales
