@@ -125,7 +125,7 @@ struct RowKernels {
   void (*pick_pixels)(const uint8_t* source, int64_t source_pitch, const TapTable& table, int64_t size, uint8_t* target,
                       int64_t target_pitch);
 
-  // target = first * first_weight + second * second_weight, where each operation rounds.
+  // target = first * first_weight + second * second_weight, where each operation rounds. Overruns.
   void (*blend_bytes)(const uint8_t* first, const uint8_t* second, float first_weight, float second_weight,
                       int64_t count, float* target);
   // Blends in the same way, adds each channel's column to the bias in order, and clamps. Overruns.

@@ -43,6 +43,16 @@ def test_pictures(dtype):
         assert_same_bits(actual, finish(layer, images.picture(layer, *frames), {}), f"for seed {seed}")
 
 
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 1, 0], [1, 0, 2]])
+def test_a_matrix_that_only_copies(order):
+    copies = {"matrix": np.eye(3, dtype=F32)[order], "bias": np.zeros(3, F32), "bounds": np.float32([9, 200])}
+    layer, frames = picture(np.random.default_rng(0), PLANES[0], **copies)
+    layer.outputs[0].shape = (None, None, None, 3)
+    assert_same_bits(
+        run_everywhere(Graph(layer.inputs, layer.outputs, [layer]), frames)[0], images.picture(layer, *frames)
+    )
+
+
 def test_some_channels_of_a_wider_frame():
     rng, builder = np.random.default_rng(0), Builder()
     layer, _ = picture(rng, PLANES[0])
