@@ -23,9 +23,10 @@ py::dict describe_families() {
   py::dict all;
   for (const Family* family : known_families()) {
     const Rates& rates = family->rates;
-    all[family->name] = py::dict("lanes"_a = family->lanes, "uses_depth"_a = family->packing.depth != DepthUse::ignored,
-                                 "element_cycles"_a = rates.element, "curve_cycles"_a = rates.curve,
-                                 "wide_store_cycles"_a = rates.wide_store, "wide_load_cycles"_a = rates.wide_load);
+    all[family->name] =
+        py::dict("lanes"_a = family->lanes, "uses_depth"_a = family->packing.depth != DepthUse::ignored,
+                 "float_rate"_a = rates.floats, "element_cycles"_a = rates.element, "curve_cycles"_a = rates.curve,
+                 "wide_store_cycles"_a = rates.wide_store, "wide_load_cycles"_a = rates.wide_load);
   }
   return all;
 }

@@ -18,6 +18,7 @@ _Kind: TypeAlias = tuple[str, str, str, list[str], list[tuple[str, str, bool, st
 class _Family(TypedDict):
     lanes: int
     uses_depth: bool  # whether bounded weights make the 8-bit product faster
+    float_rate: float  # multiply-accumulates in a cycle
     element_cycles: float  # to finish and store a result, or for a light layer to pass over a value
     curve_cycles: float  # more, for a function that a convolution cannot do in its registers
     wide_store_cycles: float  # more for 16 bits than for 8

@@ -33,6 +33,10 @@ constexpr OptionSpec kTable[] = {
      "The signal-to-noise ratio that every output must reach; the quickest network that does is chosen. Unset, it is "
      "a floor of 20 dB under the usual choice. 0 turns that off.",
      real, "", "0 to 120"},
+    {"target_cpu", compile,
+     "The [kernel family or board](performance.md#compiling-for-a-target) whose speed the quantizer weighs; unset, "
+     "`avx2`. The artifacts still run anywhere, with the same bits.",
+     text},
     {"accuracy_level", compile,
      "1 and 2 use every accuracy pass. 0 is plain minimum and maximum with nearest rounding. 9 obeys the four switches "
      "below.",

@@ -23,7 +23,7 @@ Both providers take the same dictionary, so the one used for compiling can be pa
 - The environment variable `TIDL_EP_ISA` forces a kernel family, such as `scalar`. Results do not depend on it.
 """
 
-KINDS = {"flag": "0 or 1", "real": "number", "text": "path", "names": "names"}
+KINDS = {"flag": "0 or 1", "real": "number", "text": "text", "names": "names"}
 
 
 def render() -> str:

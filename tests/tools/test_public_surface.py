@@ -23,12 +23,13 @@ FLAGS = {
     "calibrate": "-o --output --option --frames --min-speedup",
     "exec": "",
     "check": "--strict --option --custom-ops --html --json",
-    "compile": f"-o --output --one-file --bits --target-db --option --frames {CAMERA} {SCORING} {IMAGES} {SESSION}",
+    "compile": f"-o --output --one-file --bits --target-db --target --option --frames "
+    f"{CAMERA} {SCORING} {IMAGES} {SESSION}",
     "run": f"-o --output --top --overlay --option --frames {IMAGES} {SESSION}",
     "evaluate": f"--frames --html {SCORING} {IMAGES} {SESSION}",
     "compare": f"--target-db --no-advice --frames --html {IMAGES} {SESSION}",
     "bench": f"--runs {IMAGES} {SESSION}",
-    "inspect": "--shape --html --json",
+    "inspect": "--shape --target --html --json",
     "convert": "-o --output --weights --shape --from --to --json",
     "import": SESSION,
 }

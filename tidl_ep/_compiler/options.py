@@ -21,6 +21,7 @@ class Options:
 
     tensor_bits: int
     target_db: float | None
+    target_cpu: str | None
     accuracy_level: int
     activation_clipping: bool
     weight_clipping: bool

@@ -39,6 +39,9 @@ Threads = Annotated[int, Option(min=0, max=MAX_THREADS, metavar="N", help="0 is 
 CustomOps = Annotated[
     list[Path] | None, Option("--custom-ops", metavar="LIBRARY", help="A library of custom operators. Repeatable.")
 ]
+Target = Annotated[
+    str | None, Option(metavar="CPU", help="A kernel family or a board, such as avx512vnni, tda4vm or rpi5.")
+]
 Json = Annotated[bool, Option("--json", help="Print the same facts as JSON.")]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Also write a report, as one HTML page.")]
 

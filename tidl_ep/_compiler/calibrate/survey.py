@@ -5,6 +5,7 @@ import numpy as np
 from ..graph.editing import copy_graph
 from ..graph.engine import Executable
 from ..graph.ir import FLOAT, Graph, Tensor
+from ..graph.queries import expiring
 from ..graph.running import Frame, as_prescribed
 from .prescribed import settle_prescribed
 from .routes import trace_routes
@@ -30,6 +31,21 @@ class Survey:
             if tensor.constant is not None:
                 summary.add(summary.read(tensor.constant))
         self.executable = Executable(as_prescribed(self.graph))
+
+    @property
+    def shapes(self) -> dict[Tensor, tuple[int, ...]]:
+        """The largest of each real tensor."""
+        return {tensor: summary.shape for tensor, summary in self.statistics.items()}
+
+    @property
+    def live_bytes(self) -> int:
+        """The most that one frame's float tensors take at a time."""
+        live = peak = 1
+        for layer, expired in expiring(self.graph).items():
+            live += sum(self.statistics[tensor].size for tensor in layer.outputs if tensor in self.statistics)
+            peak = max(peak, live)
+            live -= sum(self.statistics[t].size for t in expired if t in self.statistics and t not in self.graph.inputs)
+        return FLOAT.itemsize * peak
 
     def read(self, frame: Frame) -> Readings:
         readings: Readings = {}

@@ -190,6 +190,7 @@ def _command(
             metavar="DB", help="Choose the quickest network whose outputs all reach this.", show_default="a floor of 20"
         ),
     ] = None,
+    target: flags.Target = None,
     option: flags.Options = None,
     frames: Annotated[
         int | None, Option(min=1, metavar="N", help="The most frames to calibrate on.", show_default="20")
@@ -207,7 +208,7 @@ def _command(
     as_json: flags.Json = False,
 ) -> None:
     """Calibrate, quantize and write the artifacts."""
-    flagged = {"tensor_bits": bits, "target_db": target_db}
+    flagged = {"tensor_bits": bits, "target_db": target_db, "target_cpu": target}
     if max_loss is None and (labels or scoring != Scoring()):
         raise Error("--labels and the scoring flags set a target, so give --max-loss too")
 

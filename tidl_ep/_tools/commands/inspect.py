@@ -10,8 +10,10 @@ from typing import Annotated
 import numpy as np
 from typer import Argument, Option, Typer
 
+from ..._compiler.cpus import DEFAULT_CPU, cpu_named
 from ..._compiler.graph.engine import Executable
 from ..._compiler.graph.ir import Graph, Layer, Tensor
+from ..._compiler.quantize.precision.costs import Costs
 from ..._compiler.write.pictures import stored_type
 from ..._data.frames import static_shape
 from ..._data.inputs import Input
@@ -56,19 +58,30 @@ class Inspection:
     traffic_bytes: int | None
     layers: list[LayerFacts]
     placement: Placement
+    target_cpu: str = DEFAULT_CPU
+    estimated_ms: float | None = None  # of the subgraphs, on one core of that CPU
 
 
-def inspect(artifacts: FilePath, *, shapes: Mapping[str, Sequence[int]] | None = None) -> Inspection:
-    """`shapes` settles, by name, the inputs of subgraphs whose sizes the model leaves open."""
+def inspect(
+    artifacts: FilePath, *, shapes: Mapping[str, Sequence[int]] | None = None, target: str | None = None
+) -> Inspection:
+    """`shapes` settles, by name, the inputs of subgraphs whose sizes the model leaves open.
+
+    The time is estimated for `target`; by default, the CPU that the artifacts were compiled for.
+    """
     compiled, shapes = open_artifacts(artifacts), shapes or {}
     names = [tensor.name for graph in compiled.subgraphs for tensor in graph.inputs]
     if unknown := [name for name in shapes if name not in names]:
         raise Error(f"no subgraph has the input '{unknown[0]}'; there are {', '.join(names)}")
     layers: list[LayerFacts] = []
     arenas: list[int | None] = []
+    target, cycles = target or compiled.record.options.get("target_cpu") or DEFAULT_CPU, 0.0
+    with plain_errors():
+        cpu = cpu_named(target)
     for index, graph in enumerate(compiled.subgraphs):
         arena, sizes, work = _plan(graph, shapes)
         arenas.append(arena)
+        cycles += sum(map(Costs(cpu.family, sizes).compiled, work, work.values()))
         layers += [_facts(index, layer, sizes, work.get(layer)) for layer in graph.layers]
     record = compiled.record
     return Inspection(
@@ -82,6 +95,8 @@ def inspect(artifacts: FilePath, *, shapes: Mapping[str, Sequence[int]] | None =
         traffic_bytes=_total([layer.traffic_bytes for layer in layers]),
         layers=layers,
         placement=Placement.of(record.nodes),
+        target_cpu=target,
+        estimated_ms=None if None in arenas else cpu.milliseconds(cycles),
     )
 
 
@@ -166,6 +181,8 @@ def _view(result: Inspection) -> View:
         figures = result.multiply_accumulates, result.arena_bytes, result.traffic_bytes
         work, arena, traffic = (abridged(figure) or "0" for figure in figures)
         summary.append(f"One run: {work} multiply-accumulates, an arena of {arena} bytes, traffic of {traffic} bytes.")
+    if result.estimated_ms:
+        summary.append(f"The cost model expects about {result.estimated_ms:.3g} ms on one core of {result.target_cpu}.")
     return View([layers, options], summary)
 
 
@@ -184,12 +201,13 @@ def _command(
     shape: Annotated[
         list[str] | None, Option(metavar="NAME=1x3xHxW", help="An input's shape, if the model leaves it open.")
     ] = None,
+    target: flags.Target = None,
     html: flags.Html = None,
     as_json: flags.Json = False,
 ) -> None:
     """List the compiled layers, their number formats, their memory and the options used."""
     refuse_overwriting(html, files_read(artifacts=artifacts))
-    result = inspect(artifacts, shapes=flags.shapes(shape))
+    result = inspect(artifacts, shapes=flags.shapes(shape), target=target)
     terminal.show_result(result, _view(result), as_json)
     if html:
         write_report(result, html, artifacts.resolve().name)

@@ -15,8 +15,8 @@ from ..formats.storage import is_integer_conv, is_tiny
 from ..ranges import Formats, Ranges
 from ..ranges.importance import filter_importance
 from ..settings import Settings
-from . import costs
 from .allocation import NEGLIGIBLE_NOISE, Allocation, Offer, Offers, Option, Width, within_budget
+from .costs import FLOAT_TRAFFIC, Costs
 from .headroom import stretches
 from .sensitivity import Sensitivity, measure_sensitivity
 from .weight_options import WeightNoise, allowed_schemes, noiseless_options, riskless
@@ -37,6 +37,7 @@ class Planner:
         self._survey, self._storage, self._ranges = survey, storage, ranges
         self._settings, self._progress = settings, progress
         self._graph, self._statistics, self._consumers = survey.graph, survey.statistics, survey.graph.consumers()
+        self._costs = Costs(settings.family, survey.shapes)
         self._named_weights = set(named_layers(survey.graph, settings.wide_outputs + settings.wide_weights))
 
         self._narrow = {group: ranges.narrow(group) for group in storage.groups if not self._starts_wide(group)}
@@ -45,7 +46,7 @@ class Planner:
         if settings.promote or settings.compensate_rounding:
             self._narrow_probes = self._probe(self._narrow)
         light = (layer for layer in survey.graph.layers if not is_integer_conv(layer))
-        self.other_cycles = 1 + sum(costs.other_cycles(layer, survey.statistics) for layer in light)
+        self.other_cycles = 1 + sum(self._costs.in_float(layer) for layer in light)
         self._weight_noises: dict[tuple[Layer, Width], WeightNoise] = {}
         self.default = within_budget(self._all_offers(Width.WIDE), self.other_cycles, settings.time_factor)
         self._stretched = self._with_headroom(self.default)
@@ -126,8 +127,7 @@ class Planner:
         convs = self._convs_of(group)
         written = sum(self._statistics[tensor].size for tensor in group.rounded)
         read = sum(self._statistics[tensor].size * len(self._consumers[tensor]) for tensor in group.classes)
-        traffic = written * costs.WIDE_STORE_CYCLES + read * costs.WIDE_LOAD_CYCLES
-        cycles = traffic * (0, 1, costs.FLOAT_TRAFFIC)[width]
+        cycles = self._costs.widening(written, read) * (0, 1, FLOAT_TRAFFIC)[width]
         return Offer(cycles, self._noise(group, width), {layer: self._options(layer, group, width) for layer in convs})
 
     def _noise(self, group: FormatGroup, width: Width) -> float:
@@ -143,11 +143,11 @@ class Planner:
     def _noiseless(self, layer: Layer, width: Width) -> list[Option]:
         wide = width == Width.WIDE
         schemes = allowed_schemes(layer, wide, layer in self._named_weights, self._settings, self._statistics)
-        return noiseless_options(layer, schemes, wide, self._statistics)
+        return noiseless_options(layer, schemes, wide, self._costs)
 
     def _options(self, layer: Layer, group: FormatGroup, width: Width) -> list[Option]:
         if width == Width.FLOAT:
-            return [Option(None, costs.other_cycles(layer, self._statistics), 0.0)]
+            return [Option(None, self._costs.in_float(layer), 0.0)]
         probed = Width.WIDE if width == Width.WIDE and group in self._wide_probes else Width.NARROW
         if probed == Width.NARROW and group not in self._narrow:
             return riskless(self._noiseless(layer, width), layer)

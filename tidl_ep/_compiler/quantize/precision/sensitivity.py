@@ -1,6 +1,7 @@
 """Measures how much each group's rounding disturbs the outputs: round that group alone, and run the rest in float."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,15 @@ import numpy as np
 from ...._sampling import evenly_spaced
 from ...calibrate.statistics import Statistics
 from ...calibrate.survey import Survey
+from ...cpus import DEFAULT_CPU
 from ...graph.ir import FLOAT, Graph, Layer, Quantization, Tensor
 from ...graph.queries import expiring, moved_inputs, moves_data, picked, reals, variables
 from ...graph.running import LayerRunner, Values, feed
 from ...graph.schema import Trait
+from ...parallel import in_parallel
 from ...progress import Progress
 from ..formats.sharing import FormatGroup
-from .costs import probing_cycles
+from .costs import Costs
 
 CYCLE_BUDGET = 6e10  # more frames are probed while the cost model keeps the work below this
 MOST_FRAMES = 8
@@ -50,20 +53,20 @@ def measure_sensitivity(
         return {}
     size = -(-len(groups) // MOST_PROBES)
     bundles = [groups[start : start + size] for start in range(0, len(groups), size)]
-    frame_cycles = len(bundles) * sum(probing_cycles(layer, statistics) for layer in graph.layers) / 2
+    frame_cycles = len(bundles) * sum(map(Costs(DEFAULT_CPU, survey.shapes).probing, graph.layers)) / 2
     count = int(np.clip(CYCLE_BUDGET / (frame_cycles + 1), 1, MOST_FRAMES))
     scenes = survey.scenes[: min(MOST_SCENES, count // 4)]
     frames = evenly_spaced(survey.frames, count - len(scenes)) + scenes
+    roundings = [{tensor: mask for group in bundle for tensor, mask in group.rounded.items()} for bundle in bundles]
     prober = _Prober(graph, formats, statistics)
     probes = np.zeros((len(frames), len(bundles), 3))
     for number, frame in enumerate(frames):
         clean = feed(graph, frame)
         for runner in prober.runners:
             clean |= runner(clean)
-        for index, bundle in enumerate(bundles):
+        for index, probe in enumerate(in_parallel(partial(prober.probe, clean), roundings, survey.live_bytes)):
             progress("Measuring sensitivity", number * len(bundles) + index, len(frames) * len(bundles))
-            rounded = {tensor: mask for group in bundle for tensor, mask in group.rounded.items()}
-            probes[number, index] = prober.probe(clean, rounded)
+            probes[number, index] = probe
     totals = _blend(probes, len(scenes))
     return {
         group: Sensitivity(noise / len(bundle), min(real / injected, 1.0) if injected else 1.0)

@@ -20,7 +20,7 @@ from ..formats.schemes import (
 from ..formats.storage import is_tiny
 from ..settings import Settings
 from .allocation import Option
-from .costs import conv_cycles
+from .costs import Costs
 
 SAMPLED_FILTERS = 64
 MANY_WEIGHTS = 2**18  # from here, a layer with few rows is bound by their bytes
@@ -42,7 +42,9 @@ def allowed_schemes(
     if settings.weight_bits is None and settings.bits == 16:
         return [wide]
     if multiplies_wide(layer):
-        return [wide if settings.weight_bits is None and settings.compensate_rounding else BYTES]
+        if settings.weight_bits or not settings.compensate_rounding:
+            return [BYTES]
+        return [wide, BYTES] if is_depthwise(layer) and not wide_input else [wide]
     if wide_input:
         streamed = is_tiny(statistics[layer.inputs[0]]) and layer.attributes["weights"].size >= MANY_WEIGHTS
         if streamed or settings.weight_bits:
@@ -54,8 +56,10 @@ def allowed_schemes(
     return [BYTES, *(Scheme(8, depth) for depth in DEPTHS)]
 
 
-def noiseless_options(layer: Layer, schemes: list[Scheme], wide_input: bool, statistics: Statistics) -> list[Option]:
-    return [Option(scheme, conv_cycles(layer, scheme, wide_input, statistics), 0.0) for scheme in schemes]
+def noiseless_options(layer: Layer, schemes: list[Scheme], wide_input: bool, costs: Costs) -> list[Option]:
+    options = [Option(scheme, costs.integer_conv(layer, scheme, wide_input), 0.0) for scheme in schemes]
+    # Only a dot product makes 8-bit depthwise weights quicker than wide ones.
+    return options[:1] if is_depthwise(layer) and options[0].cycles <= options[-1].cycles else options
 
 
 def riskless(options: list[Option], layer: Layer) -> list[Option]:

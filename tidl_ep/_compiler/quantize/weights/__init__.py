@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from ...._sampling import evenly_spaced
-from ...calibrate.statistics import Statistics
 from ...calibrate.survey import Survey
 from ...graph.editing import copy_graph, drop_idle_conversions
 from ...graph.fixed_point import codes_of
-from ...graph.ir import FLOAT, Graph, Layer, Quantization, Tensor
+from ...graph.ir import Graph, Layer, Quantization, Tensor
 from ...graph.queries import expiring
 from ...graph.running import LayerRunner, Values, feed
+from ...parallel import in_parallel
 from ...progress import Progress
 from ..formats.schemes import Scheme
 from ..precision import Plan
@@ -39,7 +39,7 @@ class Fitter:
 
     def __init__(self, survey: Survey, settings: Settings, progress: Progress) -> None:
         self._graph, self._settings, self._progress = survey.graph, settings, progress
-        most = int(np.clip(MEMORY_BUDGET / _live_bytes(survey.graph, survey.statistics), 1, MOST_FRAMES))
+        most = int(np.clip(MEMORY_BUDGET / survey.live_bytes, 1, MOST_FRAMES))
         scenes = evenly_spaced(survey.scenes, most // 4)
         self._frames = evenly_spaced(survey.frames, most - len(scenes)) + scenes
         self._fitted: dict[tuple[Layer, np.dtype, Scheme], dict[str, Any]] = {}
@@ -77,19 +77,9 @@ class Fitter:
                 _advance(layer, floats, expired[layer])
 
 
-def _live_bytes(graph: Graph, statistics: Statistics) -> int:
-    live = peak = 1
-    for layer, expired in expiring(graph).items():
-        live += sum(statistics[tensor].size for tensor in layer.outputs if tensor in statistics)
-        peak = max(peak, live)
-        live -= sum(statistics[t].size for t in expired if t in statistics and t not in graph.inputs)
-    return FLOAT.itemsize * peak
-
-
 def _advance(layer: Layer, frames: list[Values], expired: list[Tensor]) -> None:
-    runner = LayerRunner(layer)
-    for values in frames:
-        values |= runner(values)
+    for values, results in zip(frames, in_parallel(LayerRunner(layer), frames), strict=True):
+        values |= results
         for tensor in expired:
             del values[tensor]
 

@@ -1,0 +1,43 @@
+"""Compiling for a target CPU, and on any number of cores."""
+
+import os
+
+import numpy as np
+import onnx
+import pytest
+from support.onnx_graphs import GraphBuilder
+from support.quantizing import Job, chain, convs
+
+import tidl_ep
+from tidl_ep._compiler.graph.engine import serialize
+
+
+def network(g):
+    return chain(g, g.conv(g.input([1, 64, 12, 12]), 64, 64, group=64), 64, 64, 64, kernel=1)
+
+
+def test_a_dot_product_gets_finer_weights_for_nothing():
+    job = Job(g := GraphBuilder(), network(g))
+    bounded, free = (job.quantize(family=family, promote=False) for family in ("avx2", "avx512vnni"))
+    assert [layer.attributes["depth"] for layer in convs(bounded)[1:]] == [4, 4]
+    assert [layer.attributes["depth"] for layer in convs(free)[1:]] == [0, 0]
+    assert job.decibels(free) > job.decibels(bounded) + 2
+
+
+def test_the_artifacts_do_not_depend_on_the_cores(monkeypatch):
+    job, files = Job(g := GraphBuilder(), network(g)), set()
+    for cores in (1, 5):
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _, cores=cores: range(cores))
+        files.add(serialize(job.quantize()))
+    assert len(files) == 1
+
+
+def test_inspect_estimates_the_time_on_the_target(tmp_path):
+    g = GraphBuilder()
+    onnx.save(g.model(network(g)), model := tmp_path / "model.onnx")
+    folder = tidl_ep.compile(model, g.frames(2), options={"target_cpu": "AM62A"}).artifacts
+    assert tidl_ep.inspect(folder).target_cpu == "AM62A"
+    times = [tidl_ep.inspect(folder, target=name).estimated_ms for name in (None, "tda4vm", "rpi5", "avx512vnni")]
+    assert times == sorted(set(times), reverse=True)
+    with pytest.raises(tidl_ep.Error, match="'target_cpu' is 'rpi55'; did you mean 'rpi5'"):
+        tidl_ep.compile(model, g.frames(2), options={"target_cpu": "rpi55"})
