@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 
 # Each may use those before it.
 CPP_FOLDERS = ["base", "kernels", "ops", "runtime", "provider"]
-PYTHON_PACKAGES = ["_launch", "_drawing", "_compiler", "_data", "_importers", "_tools"]
+PYTHON_PACKAGES = ["_launch", "_packages", "_drawing", "_compiler", "_data", "_importers", "_tools"]
 COMPILER_STAGES = ["graph", "read", "lower", "partition", "simplify", "calibrate", "quantize", "target", "write"]
 QUANTIZER_STAGES = ["formats", "ranges", "precision", "weights"]
 

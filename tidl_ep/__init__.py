@@ -13,7 +13,7 @@ if _typing.TYPE_CHECKING:
 __version__ = _bridge.VERSION
 _TOOLS = (
     *("check", "compile", "run", "compare", "bench", "inspect", "convert", "import_config", "write_report"),
-    *("calibrate", "Calibration"),
+    *("calibrate", "package", "verify", "Calibration", "Package", "Verification"),
     *("Preprocessing", "Runtime", "Error"),
     *("evaluate", "Evaluation", "Scoring"),
     *("Placement", "Compilation", "Comparison", "Benchmark", "Inspection", "Conversion", "Import"),
@@ -55,6 +55,12 @@ if not _typing.TYPE_CHECKING:  # for a type checker, __getattr__ would make any 
         """The tools need packages that inference does not, so they are loaded when first used."""
         if name not in _TOOLS:
             raise AttributeError(f"module 'tidl_ep' has no attribute '{name}'")
+        if name == "Error":
+            return _files.Error
+        if name in ("verify", "Verification"):  # they run on a board
+            from ._packages import verification
+
+            return getattr(verification, name)
         from ._tools import api
 
         return getattr(api, name)

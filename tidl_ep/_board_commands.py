@@ -1,13 +1,16 @@
 """The commands that need only NumPy and ONNX Runtime, and so cannot be written with Typer."""
 
+import json
 import os
 import sys
 from argparse import REMAINDER, ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from ._drawing.svg import printable
 from ._files import Error
+from ._packages.verification import DEFAULT_RUNS, summary, verify
 from ._programs import become_accelerated
 
 
@@ -34,7 +37,25 @@ def _exec(parser: ArgumentParser, words: Sequence[str]) -> None:
     become_accelerated(command, given.folder, dict(given.option))
 
 
-COMMANDS: dict[str, Callable[[ArgumentParser, Sequence[str]], None]] = {"exec": _exec}
+def _verify(parser: ArgumentParser, words: Sequence[str]) -> None:
+    """Run a package's frame here, confirm that it gives the same bits, and print the time."""
+    parser.add_argument("package", type=Path, metavar="FILE", help="What `tidl-ep package` wrote.")
+    parser.add_argument("--runs", type=int, default=DEFAULT_RUNS, metavar="N", help="Timed runs (%(default)s).")
+    parser.add_argument("--threads", type=int, default=0, metavar="N", help="0, the default, is one for each core.")
+    parser.add_argument(
+        "--custom-ops",
+        action="append",
+        default=[],
+        metavar="LIBRARY",
+        help="A library of custom operators. Repeatable.",
+    )
+    parser.add_argument("--json", action="store_true", help="Print the same facts as JSON.")
+    given = parser.parse_args(words)
+    result = verify(given.package, runs=given.runs, threads=given.threads, custom_op_libraries=given.custom_ops)
+    print(json.dumps(asdict(result), indent=1) if given.json else "\n".join(summary(result)))
+
+
+COMMANDS: dict[str, Callable[[ArgumentParser, Sequence[str]], None]] = {"exec": _exec, "verify": _verify}
 
 
 def main(name: str, words: Sequence[str]) -> None:

@@ -18,7 +18,9 @@ import numpy as np
 import onnx
 from PIL import Image
 
-with atheris.instrument_imports(include=["tidl_ep._data", "tidl_ep._importers", "tidl_ep._compiler.quantize.prototxt"]):
+with atheris.instrument_imports(
+    include=["tidl_ep._data", "tidl_ep._importers", "tidl_ep._packages", "tidl_ep._compiler.quantize.prototxt"]
+):
     from support.caffe_models import NETWORKS, CaffeNet
     from support.onnx_graphs import GraphBuilder
     from support.tflite_models import CASES, network
@@ -36,6 +38,8 @@ with atheris.instrument_imports(include=["tidl_ep._data", "tidl_ep._importers", 
     from tidl_ep._importers.tflite.convert import convert_tflite
     from tidl_ep._importers.ti_config import keys
     from tidl_ep._importers.ti_config.prepare import prepare
+    from tidl_ep._importers.ti_folder import reading
+    from tidl_ep._packages.manifest import Manifest, Sample
 
 SUBJECT = Path("subject")
 NUMBERS = [b"0", b"1", b"2", b"3", b"4", b"6", b"-1", b"-2", b"256", b"16384", b"16777216", b"0.5", b"1e-40", b"1e29"]
@@ -173,6 +177,46 @@ def ranges():
     return [SUBJECT.read_text()], read
 
 
+def model_folder():
+    g = GraphBuilder()
+    onnx.save(g.model(g.conv(g.input([1, 3, 8, 8]), 3, 4)), "m.onnx")
+    Path("subject.yaml").symlink_to(SUBJECT)
+    session = (
+        "session:\n  model_path: model/m.onnx\n  artifacts_folder: a\n  input_mean: [1, 2, 3]\n  input_scale: 0.5\n"
+    )
+    options = f"  runtime_options:\n    a: &a {{b: 1}}\n    {reading.RANGES_OPTION}: r\n    c: !!python/tuple [1, x]\n"
+    steps = (
+        "resize: 9\n  crop: [8, 8]",
+        "resize_with_pad: [true, corner]\n  pad_color: [1, 2, 3]",
+        "reverse_channels: no",
+    )
+    seeds = [f"task_type: x\n{session}{options}  input_optimization: false\npreprocess:\n  {step}\n" for step in steps]
+
+    def read(_):
+        with suppress(Error):
+            folder = reading.model_folder(Path("subject.yaml"))
+            assert folder.artifacts and all(isinstance(value, str) for value in folder.options().values())
+            assert folder.preprocessing() and folder.task != 0
+
+    return seeds, read
+
+
+def package():
+    sample = Sample("model/m.onnx", "a", {"x": "s/0.npy"}, {"y": "s/1.npy"})
+    files = dict.fromkeys(["model/m.onnx", "a/onnxrtMetaData.txt", "s/0.npy", "s/1.npy"], "0")
+    seeds = [Manifest("1", {}, 1, int(bool(alone)), sample, alone, files).encode().decode() for alone in (None, sample)]
+
+    def read(content):
+        with suppress(Error):
+            contents = Manifest.decode(content)
+            for name in (*contents.files, contents.sample.model, contents.sample.artifacts):
+                assert (
+                    Path(os.path.normpath(Path("inside", name))).is_relative_to("inside") and b"\0" not in name.encode()
+                )
+
+    return seeds, read
+
+
 def mutator(seeds):
     """Changes of bytes seldom keep a file readable, so most changes are to whole numbers and lines."""
     lines = sorted({line for seed in seeds for line in seed.encode().splitlines(keepends=True)})
@@ -208,6 +252,7 @@ def mutate_in_place(content, limit, seed):
 
 def main():
     targets = {target.__name__: target for target in (import_config, image_list, labels, caffe, tflite, ranges)}
+    targets |= {"model_folder": model_folder, "package": package}
     if len(sys.argv) < 2 or sys.argv[1] not in targets:
         sys.exit(f"name a fuzzer: {', '.join(targets)}")
     folder = Path("build/fuzz", sys.argv[1]).resolve()

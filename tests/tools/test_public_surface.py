@@ -12,16 +12,18 @@ from tidl_ep._tools.cli import app
 TOOLS = "check compile run evaluate compare bench inspect convert import_config write_report"
 TYPES = "Preprocessing Runtime Error Placement Compilation Comparison Benchmark Inspection Conversion Import"
 TYPES += " Evaluation Scoring"
-SHIPPING = "calibrate Calibration"
+SHIPPING = "calibrate package verify Calibration Package Verification"
 PLUGIN = "get_library_path get_ep_name get_ep_names out_of_range finish_calibration"
 
-IMAGES = "--data --mean --scale --bgr --resize --resize-to --size --keep-values"
+IMAGES = "--data --mean --scale --bgr --resize --resize-to --pad-value --size --keep-values"
 SESSION = "--threads --custom-ops --json"
 SCORING = "--labels --max-loss --layout --decoder --classes --label-map --min-score --nms-iou"
 CAMERA = "--input-format --frame-size --yuv"
 FLAGS = {
     "calibrate": "-o --output --option --frames --min-speedup",
     "exec": "",
+    "verify": "",
+    "package": f"-o --output --model-folder --task {IMAGES} {SESSION}",
     "check": "--strict --option --custom-ops --html --json",
     "compile": f"-o --output --one-file --bits --target-db --target --option --frames "
     f"{CAMERA} {SCORING} {IMAGES} {SESSION}",

@@ -16,7 +16,7 @@ from .inputs import IMAGE_CHANNELS, Input
 from .notes import Notes
 from .videos import Video, is_video
 
-Resize = Literal["stretch", "crop", "pad"]
+Resize = Literal["stretch", "crop", "pad", "pad-centre"]
 _Colour = float | tuple[int, ...] | None
 
 _LEAST_SHARE_IN_RANGE = 0.6  # of the pixel values, for a quantized input; [-1, 1] for [0, 1] gives a half
@@ -28,8 +28,8 @@ class Preprocessing:
     """How an image becomes a tensor: it is resized, and then each pixel from 0 to 255 becomes (pixel - mean) * scale.
 
     `mean` and `scale` have one number, or one for each channel in the model's order.
-    `resize` is "stretch"; "crop", which keeps the aspect ratio and cuts the edges; or "pad", which keeps the whole
-    image and fills the right or the bottom with grey.
+    `resize` is "stretch"; "crop", which keeps the aspect ratio and cuts the edges; "pad", which keeps the whole
+    image and fills the right or the bottom with the grey `pad_value`; or "pad-centre", which fills both sides.
     `resize_to` is a larger (width, height) to resize to, of which the centre is taken.
     `size` is the (width, height) for a model that leaves it open.
     `keep_values` takes the pixels of an image of more than 8 bits as they are stored, not as their top 8 bits.
@@ -42,8 +42,11 @@ class Preprocessing:
     resize_to: Size | None = None
     size: Size | None = None
     keep_values: bool = False
+    pad_value: int = PAD_GREY
 
     def __post_init__(self) -> None:
+        if not isinstance(self.pad_value, int) or not 0 <= self.pad_value <= 255:
+            raise Error(f"the pad value must be a whole number from 0 to 255, but is {self.pad_value!r}")
         for name in ("mean", "scale"):
             numbers = np.ravel(getattr(self, name))
             if numbers.dtype.kind not in "iuf" or not np.isfinite(numbers).all():
@@ -103,7 +106,7 @@ class ImageReader:
         self._sizes: dict[
             tuple[Path, int | None], Size
         ] = {}  # of the latest batch, which is not decoded again for them
-        if target.intake and (fixed := changed_fields(rule).keys() - {"resize", "resize_to"}):
+        if target.intake and (fixed := changed_fields(rule).keys() - {"resize", "resize_to", "pad_value"}):
             flags = ", ".join(f"--{name.replace('_', '-')}" for name in sorted(fixed))
             raise Error(f"{target} takes a camera's frames, and the model prepares them itself; leave out {flags}")
 
@@ -161,7 +164,7 @@ class ImageReader:
 
     def _eight_bit_pixels(self, path: Path, image: Image.Image) -> np.ndarray:
         mode = {1: "L", 3: "RGB", 4: "RGBA"}[self._channels]
-        grey = Image.new("RGB", (1, 1), (PAD_GREY,) * 3).convert(mode).getpixel((0, 0))
+        grey = Image.new("RGB", (1, 1), (self._rule.pad_value,) * 3).convert(mode).getpixel((0, 0))
         return np.atleast_3d(self._fitted(path, _in_mode(image, mode), grey))
 
     def _note_parts_left_out(self, path: Path, page: int | None, image: ImageFile.ImageFile) -> None:
@@ -252,13 +255,16 @@ def window_of(image: Size, size: Size, rule: Preprocessing) -> Window:
         factor = max(outer[0] / image[0], outer[1] / image[1])
         x, y = (image[0] * factor - outer[0]) / 2, (image[1] * factor - outer[1]) / 2
         return left - x, top - y, left + outer[0] + x, top + outer[1] + y
-    width, height = _shrunk(image, outer) if rule.resize == "pad" else outer
-    return left, top, left + width, top + height
+    (x, y), (width, height) = ((0, 0), outer) if rule.resize == "stretch" else _shrunk(image, outer, rule.resize)
+    return left + x, top + y, left + x + width, top + y + height
 
 
-def _shrunk(image: Size, size: Size) -> Size:
+def _shrunk(image: Size, size: Size, rule: Resize) -> tuple[Size, Size]:
+    """The corner and the size of an image that is padded."""
     factor = min(size[0] / image[0], size[1] / image[1])
-    return max(1, round(image[0] * factor)), max(1, round(image[1] * factor))
+    width, height = max(1, round(image[0] * factor)), max(1, round(image[1] * factor))
+    corner = ((size[0] - width) // 2, (size[1] - height) // 2) if rule == "pad-centre" else (0, 0)
+    return corner, (width, height)
 
 
 def _in_mode(image: Image.Image, mode: str) -> Image.Image:
@@ -274,8 +280,8 @@ def _resized(image: Image.Image, size: Size, rule: Resize, padding: _Colour) -> 
             return image.resize(size, method)
         case "crop":
             return ImageOps.fit(image, size, method)
-        case "pad":
-            canvas = Image.new(image.mode, size, padding)
-            canvas.paste(image.resize(_shrunk(image.size, size), method))
+        case "pad" | "pad-centre":
+            canvas, (corner, inner) = Image.new(image.mode, size, padding), _shrunk(image.size, size, rule)
+            canvas.paste(image.resize(inner, method), corner)
             return canvas
-    raise Error(f"the resize rule '{rule}' is none of stretch, crop and pad")
+    raise Error(f"the resize rule '{rule}' is none of stretch, crop, pad and pad-centre")

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper, version_converter
 
 from .._data.cameras import LUMA, MAX_SIDE, METADATA_PREFIX, Camera, Intake, Size
-from .._data.images import PAD_GREY, Preprocessing, image_axes, window_of
+from .._data.images import Preprocessing, image_axes, window_of
 from .._data.inputs import Input, model_inputs
 from .._files import Error
 
@@ -101,7 +101,7 @@ class _Front:
             x = self._op("Conv", x, matrix[..., None, None].astype(np.float32), bias.astype(np.float32))
             x = self._op("Clip", x, np.float32(0), np.float32(255))
         if any(pads):
-            x = self._op("Pad", x, np.array([0, 0, *pads[:2], 0, 0, *pads[2:]]), np.float32(PAD_GREY))
+            x = self._op("Pad", x, np.array([0, 0, *pads[:2], 0, 0, *pads[2:]]), np.float32(rule.pad_value))
         x = self._as_input(x, rule, size, swaps=is_swap and not mixes)
         self._attach(x, Intake(camera, size, (left, top, left + resized[0], top + resized[1])), camera.shape(frame))
 

@@ -2,6 +2,7 @@
 
 from .._data.images import Preprocessing
 from .._files import Error
+from .._packages.verification import Verification, verify
 from .commands.bench import Benchmark, bench
 from .commands.calibrate import Calibration, calibrate
 from .commands.check import Placement, check
@@ -11,6 +12,7 @@ from .commands.convert import Conversion, convert
 from .commands.evaluate import Evaluation, evaluate
 from .commands.import_config import Import, import_config
 from .commands.inspect import Inspection, inspect
+from .commands.package import Package, package
 from .commands.run import run
 from .evaluation.grader import Scoring
 from .report.page import write_report
@@ -26,10 +28,12 @@ __all__ = [
     "Evaluation",
     "Import",
     "Inspection",
+    "Package",
     "Placement",
     "Preprocessing",
     "Runtime",
     "Scoring",
+    "Verification",
     "bench",
     "calibrate",
     "check",
@@ -39,6 +43,8 @@ __all__ = [
     "evaluate",
     "import_config",
     "inspect",
+    "package",
     "run",
+    "verify",
     "write_report",
 ]

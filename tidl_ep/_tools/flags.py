@@ -22,6 +22,7 @@ class ResizeRule(StrEnum):
     stretch = "stretch"
     crop = "crop"
     pad = "pad"
+    pad_centre = "pad-centre"
 
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX, TFLite, Caffe or TensorFlow model.")]
@@ -58,6 +59,7 @@ def _image_fields(
         ResizeRule | None, _image_flag("How an image gets the model's shape: by default, stretch.")
     ] = None,
     resize_to: Annotated[str | None, _image_flag("Resize to this, then take the centre.", metavar="WxH")] = None,
+    pad_value: Annotated[int | None, _image_flag("The grey to pad with: by default, 114.", metavar="0..255")] = None,
     size: Annotated[str | None, _image_flag("The size, if the model leaves it open.", metavar="WxH")] = None,
     keep_values: Annotated[
         bool | None,
@@ -71,6 +73,7 @@ def _image_fields(
         "bgr": bgr,
         "resize": resize and resize.value,
         "keep_values": keep_values,
+        "pad_value": pad_value,
     }
     given: dict[str, Any] = {name: value for name, value in fields.items() if value is not None}
     for name, flag, text in (("resize_to", "--resize-to", resize_to), ("size", "--size", size)):

@@ -1,6 +1,5 @@
 """Writes the EPContext model, which holds its compiled networks, and finds those of any model."""
 
-import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ import onnxruntime as ort
 from .._compiler.write.context_nodes import context_nodes
 from .._files import Error, write_file
 from .._importers.formats import read_model
+from .._importers.ti_folder.reading import model_folder
 from .._plugin import EXECUTION_PROVIDER
 from .sessions import FilePath, Runtime, Session, open_artifacts, session_options
 
@@ -18,10 +18,11 @@ _WEIGHTS_APART_FROM_INPUTS = 4  # the first IR version that allows it
 
 
 def with_artifacts(model: FilePath, artifacts: FilePath | None) -> tuple[Path, Path]:
-    """The model, and what holds its networks: the given artifacts, the model itself, or `<model>.tidl`."""
-    path = Path(model)
+    """The model, and what holds its networks: the given artifacts, the model itself, or the default folder."""
+    described = model_folder(Path(model))
+    path = described.model if described else Path(model)
     if not context_nodes(path):
-        return path, Path(f"{os.fspath(path)}.tidl" if artifacts is None else artifacts)
+        return path, Path(artifacts or (described.artifacts if described else f"{path}.tidl"))
     if artifacts is not None and Path(artifacts) != path:
         raise Error(f"{path} holds its compiled networks, so leave out {artifacts}")
     return path, path
@@ -39,8 +40,11 @@ def write_one_file(model: FilePath, artifacts: Path, path: Path, runtime: Runtim
         settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
         Session(model, settings, EXECUTION_PROVIDER, artifacts_folder=artifacts)
         context = onnx.load(entries["file_path"])
+    source = read_model(Path(model), weights=False)
+    # Applications keep their labels there.
+    onnx.helper.set_model_props(context, {p.key: p.value for p in (*source.metadata_props, *context.metadata_props)})
     # ONNX Runtime declares the newest of all that it knows, which an older one on the board would refuse.
-    context.ir_version = max(read_model(Path(model), weights=False).ir_version, _WEIGHTS_APART_FROM_INPUTS)
+    context.ir_version = max(source.ir_version, _WEIGHTS_APART_FROM_INPUTS)
     bodies = [context.graph.node, *(function.node for function in context.functions)]
     used = {"", "ai.onnx", *(domain for nodes in bodies for domain in _domains(nodes))}
     imports = [entry for entry in context.opset_import if entry.domain in used]

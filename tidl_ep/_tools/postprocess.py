@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from .._data.frames import Frame
-from .._data.images import PAD_GREY, ImageReader, Preprocessing
+from .._data.images import ImageReader, Preprocessing
 from .._data.inputs import Input
 from .._data.notes import Notes
 from .._files import Error, write_file
@@ -88,7 +88,7 @@ def _canvases(frame: Frame, target: Input, rule: Preprocessing, prefix: Path) ->
         if target.intake:  # that was the camera's frame
             left, top, right, bottom = map(round, target.intake.window)
             image, resized = (
-                Image.new("RGB", target.intake.size, (PAD_GREY,) * 3),
+                Image.new("RGB", target.intake.size, (rule.pad_value,) * 3),
                 image.resize((right - left, bottom - top)),
             )
             image.paste(resized, (left, top))

@@ -19,7 +19,7 @@ from .sessions import MAX_THREADS, Runtime, Session, open_artifacts, plain_error
 from .workflow import FRAMES_OPTION
 
 _TIMED_FRAMES = 4
-_ROUNDS = 3
+_ROUNDS, _MOST_ROUNDS = 3, 8
 _LEAST_SECONDS = 0.005  # for which a frame is repeated in a round
 _SETTLING_SECONDS = 0.05  # for the other session's threads to stop spinning
 
@@ -59,13 +59,18 @@ class RecordedModel:
         session.finish_calibration()
         return open_artifacts(folder).record
 
-    def speedup(self, folder: Path) -> float:
-        """With the program's threads. The sessions take turns, to meet the same load."""
+    def speedup(self, folder: Path, wanted: float) -> float:
+        """With the program's threads. The sessions take turns, to meet the same load.
+
+        A figure below the `wanted` one is measured for longer, since a busy moment must not leave a model in float.
+        """
         options = {"artifacts_folder": folder, "on_out_of_range": "ignore"}
         sessions = self._float, Session(self._model, self._settings(), EXECUTION_PROVIDER, **options)
         feeds = evenly_spaced(self._feeds, _TIMED_FRAMES)
         least = [[math.inf] * len(feeds) for _ in sessions]
-        for _ in range(_ROUNDS):
+        for done in range(_MOST_ROUNDS):
+            if done >= _ROUNDS and sum(least[0]) >= wanted * sum(least[1]):
+                break
             for session, times in zip(sessions, least, strict=True):
                 time.sleep(0 if self._facts.threads == 1 else _SETTLING_SECONDS)
                 times[:] = map(min, times, [_least_seconds(session, feed) for feed in feeds])

@@ -11,6 +11,7 @@ MODULES = (
     "compare",
     "bench",
     "inspect",
+    "package",
     "convert",
     "import_config",
 )

@@ -128,7 +128,7 @@ def _measured(
         return replace(result, reason=f"nothing can be offloaded{cause}")
     figures = record.accuracy.outputs if record.accuracy else []
     db = min((figure.db for figure in [f for f in figures if f.final] or figures), default=EXACT_DB)
-    speedup = model.speedup(draft)
+    speedup = model.speedup(draft, min_speedup)
     reason = "" if speedup >= min_speedup else f"it would not gain: its speed-up is below {min_speedup:g}"
     return replace(result, db=db, speedup=speedup, reason=reason)
 

@@ -20,6 +20,7 @@ from ..._data.frames import Data, at_most, find_frames
 from ..._data.images import Preprocessing
 from ..._data.labels.sources import LabelSource
 from ..._files import Error
+from ..._importers.ti_folder.reading import model_folder
 from .. import flags, terminal
 from ..evaluation.grader import Grader, Scoring
 from ..evaluation.scoring_flags import LabelsFlag, MaxLossFlag, asking
@@ -28,7 +29,7 @@ from ..one_file import write_one_file
 from ..output_files import files_read, paths_in, refuse_overwriting
 from ..sessions import FilePath, Runtime, Session, canonical_options, session_options
 from ..views import Table, View, counted, decibels
-from ..workflow import camera_model, compile_frames, inputs_of
+from ..workflow import Images, camera_model, compile_frames, inputs_of
 from .check import Placement, cpu_table, placement_sentence
 
 Score = Callable[[list[dict[str, np.ndarray]]], float]
@@ -53,7 +54,7 @@ def compile(
     *,
     options: Mapping[str, object] | None = None,
     frames: int | None = None,
-    images: Preprocessing = Preprocessing(),
+    images: Images = None,
     runtime: Runtime = Runtime(),
     score: Score | Scoring | None = None,
     max_loss: float | None = None,
@@ -73,6 +74,8 @@ def compile(
     and a height, and does itself what `images` says. `yuv` is the standard of NV12's colours.
 
     `one_file` names an EPContext model to write as well, which needs neither `model` nor the artifacts.
+
+    `model` may be one of TI's model folders, which then gives the defaults of `options` and `images`.
     """
     if labels is not None and callable(score):
         raise Error("labels are for a Scoring; a function that gives the score must bring its own")
@@ -83,18 +86,25 @@ def compile(
         raise Error(f"max_loss must be 0 or more, but is {max_loss}")
     if input_format is None and (frame_size or yuv != "bt601"):
         raise Error("--frame-size and --yuv describe a camera's frames; give --input-format too")
-    settings = canonical_options(options)
+    described, asked = model_folder(Path(model)), bool(images)
+    settings = canonical_options({**(described.options() if described else {}), **(options or {})})
     parsed = Options.parse(settings)
     given, written = artifacts or parsed.artifacts_folder, None
+    if not isinstance(images, Preprocessing):
+        images = replace(described.preprocessing() if described else Preprocessing(), **(images or {}))
+    if described:
+        model, given = described.model, given or (None if input_format else described.artifacts)
     single, original = None if one_file is None else Path(one_file), Path(model)
     failures: list[Exception] = []
     with ExitStack() as stack:
         if input_format:
             written = Path(given or Path(model).parent, f"{Path(model).stem}.{input_format}.onnx")
             model = stack.enter_context(camera_model(model, Camera(input_format, frame_size, yuv), images, written))
-            images = Preprocessing(resize=images.resize)  # which now fits images to the frame
+            images = Preprocessing(
+                resize=images.resize, pad_value=images.pad_value
+            )  # which now fits images to the frame
         folder = Path(given or f"{os.fspath(written or model)}.tidl")
-        found = find_frames(data, inputs := inputs_of(model), images, stored=written is not None)
+        found = find_frames(data, inputs := inputs_of(model), images, stored=written is not None or not asked)
         chosen = at_most(found, parsed.calibration_frames if frames is None else frames)
         refuse_overwriting(single, chain(files_read(original, folder, paths_in(data)), [written]))
         target = None
@@ -203,7 +213,7 @@ def _command(
     labels: LabelsFlag = None,
     max_loss: MaxLossFlag = None,
     scoring: Scoring = Scoring(),
-    images: Preprocessing = Preprocessing(),
+    images: Images = None,
     runtime: Runtime = Runtime(),
     as_json: flags.Json = False,
 ) -> None:
