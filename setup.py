@@ -1,7 +1,7 @@
 """Builds the native code with CMake. Everything else about the package is in pyproject.toml.
 
-CMAKE_ARGS adds arguments, such as a toolchain file. A cross build also sets SETUPTOOLS_EXT_SUFFIX and
-_PYTHON_HOST_PLATFORM, which name the bindings' file and the wheel. CMAKE_BUILD_PARALLEL_LEVEL limits the jobs.
+CMAKE_ARGS adds arguments, such as a toolchain file. A cross build also sets TIDL_PYTHON_HEADERS there, and
+_PYTHON_HOST_PLATFORM, which names the wheel. CMAKE_BUILD_PARALLEL_LEVEL limits the jobs.
 """
 
 import os

@@ -45,3 +45,9 @@ for requirement in tomllib.load(open("source/pyproject.toml", "rb"))["project"][
     print(requirement.replace(">=", "==") + ".*")')
 pip install --quiet --only-binary :all: "${oldest[@]}"
 check "the sdist, with the oldest dependencies"
+
+# These two lean on the insides of InferenceSession.
+application=(python "$ROOT/tests/install/application.py" model.onnx frames.npy)
+python "$ROOT/tests/install/write_model.py" model.onnx frames.npy
+tidl-ep calibrate -o compiled --min-speedup 0 -- "${application[@]}"
+[[ $(tidl-ep exec compiled -- "${application[@]}") == TIDLExecutionProvider* ]] || die "exec did not accelerate"

@@ -17,10 +17,11 @@ stage "Compiling and recording on x86"
 PYTHONPATH=tests python -m target.record "$work/cases"
 
 stage "Building and installing the aarch64 wheel"
-build_arm_wheel "$work/wheel"
+headers=$(debian_arm_headers)
+build_arm_wheel "$work/wheel" "$headers"
 install_on_arm "$work"/wheel/*.whl
 # setup.py keeps a folder for each configuration, and has just configured the cross build's.
-cache=$(grep -lZ TIDL_PYTHON_HEADERS build/cmake-*/CMakeCache.txt | xargs -0 ls -t | head -1)
+cache=$(grep -lZ "^TIDL_PYTHON_HEADERS.*/build/arm/" build/cmake-*/CMakeCache.txt | xargs -0 ls -t | head -1)
 python scripts/support/model_kernels.py "$(dirname "$cache")"
 
 stage "Replaying"
@@ -38,9 +39,11 @@ start nehalem qemu-x86_64 -cpu Nehalem "$(command -v python)" "${replay[@]}" sca
 # A vendor that compilers do not know must get the vector kernels too.
 start hygon qemu-x86_64 -cpu Dhyana,check=off "$(command -v python)" -c 'from tidl_ep._engine import kernel_families
 assert kernel_families() == ["scalar", "avx2"], kernel_families()'
+start package arm_python cortex-a53 -c 'import _tidl_ep_command as command; command.main()' \
+  verify --runs 1 "$work/cases/package.zip"
 
 failed=()
-for cpu in cortex-a53 cortex-a72 max nehalem hygon; do
+for cpu in cortex-a53 cortex-a72 max nehalem hygon package; do
   wait "${jobs[$cpu]}" || failed+=("$cpu")
   sed "s/^/$cpu: /" "$work/$cpu.log"
 done

@@ -29,35 +29,61 @@ arm_python_version() {
   echo "${name#python}"
 }
 
-# build_wheel FOLDER [PYTHON_TAG]: auditwheel gives it the oldest manylinux tag that its symbols allow.
-build_wheel() {
-  local staging
-  staging=$(mktemp -d)
-  rm -rf build/lib.* # setuptools would pack whatever an earlier build left there
-  LDFLAGS="${LDFLAGS:-} -s" pip wheel --quiet --no-deps --no-build-isolation --wheel-dir "$staging" .
-  if (($# > 1)); then
-    wheel tags --remove --python-tag "$2" --abi-tag "$2" "$staging"/*.whl >/dev/null
-  fi
-  auditwheel repair --wheel-dir "$1" "$staging"/*.whl 2>"$staging/log" || die "$(cat "$staging/log")"
-  rm -r "$staging"
+supported_pythons() {
+  sed -n 's/.*"Programming Language :: Python :: \(3\.[0-9]*\)".*/\1/p' "$ROOT/pyproject.toml"
 }
 
-# Cross-builds into a folder, for Debian's version of Python.
-build_arm_wheel() (
-  install_debian_packages g++-aarch64-linux-gnu
-  prepare_arm_root
+# conda_python PREFIX VERSION MICROMAMBA_ARGUMENT...
+conda_python() {
+  local build=cp${2/./} # not the free-threaded one, which has another ABI
+  ((${2#3.} >= 13)) || build=cpython
+  [[ -e $1/include/python$2/pyconfig.h ]] ||
+    micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "python=$2.*=*_$build" "${@:3}" >&2
+}
+
+# conda_headers PLATFORM: prints the include folder of each supported Python.
+conda_headers() {
+  local version prefix
+  for version in $(supported_pythons); do
+    prefix=$PWD/build/pythons/$1-$version
+    conda_python "$prefix" "$version" --platform "$1" --no-deps --no-pyc || die "conda-forge has no Python $version for $1"
+    echo "$prefix/include/python$version"
+  done
+}
+
+# Prints the include folder of Debian's arm64 Python.
+debian_arm_headers() {
+  prepare_arm_root >&2
   local version headers=$PWD/build/arm/include
   version=$(arm_python_version)
   # Python's headers alone: the C library's must come from the cross compiler.
   rm -rf "$headers"
   cp -a "$arm_root/usr/include/python$version" "$headers"
   cp -a "$arm_root/usr/include/aarch64-linux-gnu/python$version/pyconfig.h" "$headers"
+  echo "$headers"
+}
+
+# build_wheel FOLDER HEADERS: a wheel for any Python, with bindings for each of the include folders, one on a line.
+# auditwheel gives it the oldest manylinux tag that its symbols allow.
+build_wheel() (
+  local staging
+  staging=$(mktemp -d)
+  rm -rf build/lib.* # setuptools would pack whatever an earlier build left there
+  export CMAKE_ARGS="${CMAKE_ARGS:-} '-DTIDL_PYTHON_HEADERS=${2//$'\n'/;}'" LDFLAGS="${LDFLAGS:-} -s"
+  pip wheel --quiet --no-deps --no-build-isolation --wheel-dir "$staging" .
+  wheel tags --remove --python-tag py3 --abi-tag none "$staging"/*.whl >/dev/null
+  auditwheel repair --wheel-dir "$1" "$staging"/*.whl 2>"$staging/log" || die "$(cat "$staging/log")"
+  rm -r "$staging"
+)
+
+# The same, cross-built.
+build_arm_wheel() (
+  install_debian_packages g++-aarch64-linux-gnu
+  prepare_arm_root
   export CXX=aarch64-linux-gnu-g++ _PYTHON_HOST_PLATFORM=linux-aarch64
-  export SETUPTOOLS_EXT_SUFFIX=.cpython-${version/./}-aarch64-linux-gnu.so
   export AUDITWHEEL_LD_LIBRARY_PATH=$arm_root/usr/lib/aarch64-linux-gnu
   export CMAKE_ARGS="${CMAKE_ARGS:-} -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64"
-  CMAKE_ARGS+=" '-DTIDL_PYTHON_HEADERS=$headers'"
-  build_wheel "$1" "cp${version/./}"
+  build_wheel "$@"
 )
 
 # Installs an aarch64 wheel as a board would, beside nothing but this environment's versions of NumPy and ONNX Runtime.

@@ -14,6 +14,19 @@ network (float[1, 3, 16, 16] x) => (float[1, 8, 16, 16] y) {
 """
 
 
+def model_and_frames():
+    import numpy as np
+    import onnx
+
+    random = np.random.default_rng(0)
+    model = onnx.parser.parse_model(MODEL)
+    model.graph.initializer.append(
+        onnx.numpy_helper.from_array(random.normal(size=(8, 3, 3, 3)).astype("f"), "weights")
+    )
+    frames = [{"x": random.random((1, 3, 16, 16), np.float32)} for _ in range(4)]
+    return model, frames
+
+
 def main():
     for name in sys.argv[1:]:
         import_module(name)
@@ -24,12 +37,7 @@ def main():
     import tidl_ep
 
     assert Path(tidl_ep.get_library_path()).is_relative_to(sys.prefix)
-    random = np.random.default_rng(0)
-    model = onnx.parser.parse_model(MODEL)
-    model.graph.initializer.append(
-        onnx.numpy_helper.from_array(random.normal(size=(8, 3, 3, 3)).astype("f"), "weights")
-    )
-    frames = [{"x": random.random((1, 3, 16, 16), np.float32)} for _ in range(4)]
+    model, frames = model_and_frames()
 
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/model.onnx"

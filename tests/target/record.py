@@ -7,14 +7,17 @@ emulator the oracle's NumPy, which would take a hundred times as long as the ker
 import os
 import pickle
 import sys
+import tempfile
 from pathlib import Path
 
 import onnx
 import pytest
 from support import engine
 from support.sessions import compile_model, run_with_placement
+from support.tool_models import small_classifier
 from target.networks import NETWORKS
 
+import tidl_ep
 from tidl_ep._compiler.graph.engine import deserialize, serialize
 from tidl_ep._compiler.graph.schema import KINDS
 
@@ -52,9 +55,19 @@ def record_networks(folder, bits):
         raise SystemExit(f"at {bits} bits, tests/target/networks.py lacks these kinds of layer: {sorted(missing)}")
 
 
+def record_package(folder):
+    """With a node on the CPU provider, between two subgraphs."""
+    builder, model = small_classifier()
+    with tempfile.TemporaryDirectory() as scratch:
+        onnx.save(model, path := f"{scratch}/model.onnx")
+        tidl_ep.compile(path, frames := builder.frames())
+        tidl_ep.package(path, None, frames, folder / "package.zip")
+
+
 if __name__ == "__main__":
     target = Path(sys.argv[1])
     target.mkdir(parents=True)
     record_networks(target, 8)
     record_networks(target, 16)
+    record_package(target)
     record_kernels(target)
