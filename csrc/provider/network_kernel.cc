@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "provider/halves.h"
 #include "provider/profiler.h"
 #include "provider/termination.h"
 #include "runtime/format.h"
@@ -45,6 +46,11 @@ GraphDef with_wanted_outputs(GraphDef graph, const Ports& ports) {
   return graph;
 }
 
+HalfCopies& half_copies() {
+  thread_local HalfCopies copies;
+  return copies;
+}
+
 class NetworkKernel final : public Kernel {
  public:
   NetworkKernel(size_t index, StoredGraph stored, const Kernels& kernels, const Ports& ports, TraceSettings trace,
@@ -65,9 +71,12 @@ class NetworkKernel final : public Kernel {
   void compute(OrtKernelContext* context, Stamp& inputs_ready) override try {
     thread_local std::vector<Input> inputs;
     inputs.clear();
+    HalfCopies& halves = half_copies();
+    halves.begin_run();
     for (size_t i = 0; i < ports_.input_names().size(); ++i) {
       const HostTensor tensor = ports_.input(context, i);
-      inputs.push_back({tensor.shape, tensor.bytes.data()});
+      const void* data = tensor.bytes.data();
+      inputs.push_back({tensor.shape, tensor.type == ort::kFloat16 ? halves.of_input(data, tensor.shape) : data});
     }
     const std::shared_ptr<const Plan> plan = network_.plan(inputs);
 
@@ -81,6 +90,7 @@ class NetworkKernel final : public Kernel {
     Observer* observer = profile ? &profiled.emplace(*profile, index_, network_.graph()) : nullptr;
     const std::vector<Excursion> excursions = tracer_ ? tracer_->run(network_, *plan, inputs, outputs, pool, observer)
                                                       : network_.run(*plan, inputs, outputs, &pool, observer);
+    halves.write_outputs();
     if (!excursions.empty()) report_.add(network_.graph(), excursions);
   } catch (const Error& error) {
     fail("subgraph ", index_, ": ", error.what());
@@ -90,15 +100,18 @@ class NetworkKernel final : public Kernel {
   std::span<void* const> outputs_in(OrtKernelContext* context, const std::vector<Shape>& shapes) const {
     thread_local std::vector<void*> outputs;
     outputs.clear();
-    for (size_t i = 0; i < shapes.size(); ++i)
-      outputs.push_back(ports_.output(context, ports_.wanted_outputs()[i], shapes[i]));
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      const size_t port = ports_.wanted_outputs()[i];
+      void* data = ports_.output(context, port, shapes[i]);
+      outputs.push_back(ports_.output_types()[port] == ort::kFloat16 ? half_copies().of_output(data, shapes[i]) : data);
+    }
     return outputs;
   }
 
   void require_type(int32_t index, int element_type) const {
     const TensorDef& tensor = network_.graph().tensors[index];
-    require(element_type_of(tensor.format.type) == element_type, "its tensor '", tensor.name,
-            "' has another type in the model; compile again");
+    require(element_type_of(tensor.format.type) == (element_type == ort::kFloat16 ? ort::kFloat32 : element_type),
+            "its tensor '", tensor.name, "' has another type in the model; compile again");
   }
 
   size_t index_;

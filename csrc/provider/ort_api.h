@@ -59,6 +59,7 @@ enum ValueKind { kTensorValue = 1, kSequenceValue, kMapValue, kSparseValue = 5, 
 enum Severity { kWarning = 2, kError = 3 };
 enum AttributeType { kInt = 1, kInts, kFloat, kFloats, kString, kStrings, kGraph, kTensor };
 enum ElementType { kFloat32 = 1, kUint8 = 2, kInt8 = 3, kInt16 = 5, kInt32 = 6, kInt64 = 7, kText = 8 };
+constexpr int kFloat16 = 10;
 enum LateElementType { kUint2 = 24, kInt2, kFloat8E8M0 };  // ONNX numbers these differently.
 
 // Finds the tables. Throws Error if this ONNX Runtime is too old.

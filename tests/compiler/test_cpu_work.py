@@ -109,7 +109,7 @@ WORK = {
 def test_the_share_counts_the_work_on_the_cpu(g, tmp_path, name):
     work, build = WORK[name]
     onnx.save(g.model(build(g), g.op("MatMul", g.input([10, 10]), g.weights(10, 10))), tmp_path / "model.onnx")
-    placement = tidl_ep.check(tmp_path / "model.onnx")
+    placement = tidl_ep.check(tmp_path / "model.onnx", options={"deny_list:layer_type": name.split()[0]})
     (node,) = (node for node in placement.nodes if node.op_type == name.split()[0])
     assert (node.subgraph, node.multiply_accumulates) == (None, work)
     assert placement.offloaded_share == pytest.approx(1000 / (1000 + work))
@@ -123,7 +123,8 @@ def test_a_model_that_onnx_runtime_has_optimised_is_as_much_work(g, tmp_path, le
     ort.InferenceSession(g.model(g.conv(x, 32, 16, kernel=1)).SerializeToString(), options, [CPU])
     placement = tidl_ep.check(tmp_path / "model.onnx")
     assert sum(node.multiply_accumulates for node in placement.nodes) == 64 * 32 * (16 * 9 + 32 * 9 + 16)
-    assert placement.offloaded_share < 0.04
+    left = sum(node.multiply_accumulates for node in placement.nodes if "one CPU" in node.reason)
+    assert placement.offloaded_share == pytest.approx(1 - left / (64 * 32 * (16 * 9 + 32 * 9 + 16)))
 
 
 @pytest.mark.parametrize(
@@ -141,9 +142,9 @@ def test_the_heavy_node_is_blamed_when_nothing_is_offloaded(tmp_path, capfd, nam
     y = g.op("Cast", WORK[name][1](g), to=TensorProto.FLOAT)
     for op_type in ("Relu", "Sin", "Exp", "Neg"):
         y = g.op(op_type, y)
-    compile_model(g.model(y), tmp_path, g.frames(1))
+    compile_model(g.model(y), tmp_path, g.frames(1), {"deny_list:layer_type": name})
     (said,) = (line for line in capfd.readouterr().err.splitlines() if "nothing is offloaded" in line)
-    assert f"({name}), for one: the engine has no " in said
+    assert f"({name}), for one: its type is on the deny list" in said
 
 
 def test_without_heavy_nodes_the_cause_is_blamed_and_not_its_neighbours(g):

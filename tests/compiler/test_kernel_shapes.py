@@ -94,13 +94,18 @@ def test_a_disputed_size_between_convolutions(g, op_type, denied):
     assert_offloads(*around(g, DISPUTED[op_type]), options, subgraphs=1 + denied, on_cpu=[op_type] * denied)
 
 
+def assert_right_in_both_places(model, frames, op_type, **limits):
+    assert_offloads(model, frames, **limits)
+    assert_offloads(model, frames, {"deny_list:layer_type": op_type}, subgraphs=2, on_cpu=[op_type], **limits)
+
+
 def test_a_disputed_size_behind_an_operator_that_onnx_does_not_know(g):
     def middle(g, x):
         return g.op(
             "FusedConv", DISPUTED["MaxPool"](g, x), g.weights(4, 4, 1, 1), domain="com.microsoft", activation="Tanh"
         )
 
-    assert_offloads(*around(g, middle), subgraphs=2, on_cpu=["FusedConv"])
+    assert_right_in_both_places(*around(g, middle), "FusedConv")
 
 
 def test_a_disputed_size_of_onnx_runtimes_own_pooling(g):
@@ -109,7 +114,7 @@ def test_a_disputed_size_of_onnx_runtimes_own_pooling(g):
         pooled = g.op("QLinearAveragePool", g.op("QuantizeLinear", x, *form), *form * 2, domain="com.microsoft", **POOL)
         return g.op("DequantizeLinear", pooled, *form)
 
-    assert_offloads(*around(g, middle), subgraphs=2, on_cpu=["QLinearAveragePool"], min_db=20)
+    assert_right_in_both_places(*around(g, middle), "QLinearAveragePool", min_db=20)
 
 
 def test_a_disputed_size_inside_a_body(g):

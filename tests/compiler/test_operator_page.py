@@ -2,10 +2,11 @@ import runpy
 from pathlib import Path
 
 from tidl_ep._compiler.lower.ops import LOWERINGS
+from tidl_ep._compiler.read.forms import DEFINITIONS
 
 
 def test_every_lowering_states_its_limits():
-    assert [op_type for (_, op_type), lowering in LOWERINGS.items() if not lowering.__doc__] == []
+    assert [op_type for (_, op_type), lowering in (LOWERINGS | DEFINITIONS).items() if not lowering.__doc__] == []
 
 
 def test_the_page_is_current():

@@ -57,9 +57,11 @@ def test_variable_bias():
     assert_lowers(g.model(y), g.feeds())
 
 
-def test_variable_weights_are_refused():
+def test_variable_weights_of_a_transposed_convolution_are_refused():
     g = GraphBuilder()
-    assert_refused(g.model(g.op("Conv", g.input([1, 2, 5, 5]), g.input([3, 2, 3, 3]))), "Conv", "not constant")
+    assert_refused(
+        g.model(g.op("ConvTranspose", g.input([1, 2, 5, 5]), g.input([2, 3, 3, 3]))), "ConvTranspose", "not constant"
+    )
 
 
 def test_weights_that_are_not_finite_are_refused():

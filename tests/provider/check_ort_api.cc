@@ -92,6 +92,7 @@ static_assert(same(kInt, ORT_OP_ATTR_INT) && same(kInts, ORT_OP_ATTR_INTS));
 static_assert(same(kFloat, ORT_OP_ATTR_FLOAT) && same(kFloats, ORT_OP_ATTR_FLOATS));
 static_assert(same(kString, ORT_OP_ATTR_STRING) && same(kStrings, ORT_OP_ATTR_STRINGS));
 static_assert(same(kGraph, ORT_OP_ATTR_GRAPH) && same(kTensor, ORT_OP_ATTR_TENSOR));
+static_assert(same(kFloat16, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16));
 static_assert(same(kFloat32, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT) && same(kText, ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING));
 static_assert(same(kUint8, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8) && same(kInt8, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8));
 static_assert(same(kInt16, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT16) && same(kInt32, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32));

@@ -2,7 +2,6 @@
 
 import os
 
-import numpy as np
 import onnx
 import pytest
 from support.onnx_graphs import GraphBuilder

@@ -19,6 +19,7 @@ from .calibrate.holdout import has_content
 from .calibrate.recording import Recording
 from .calibrate.replay import choose_taps
 from .graph.running import Frame
+from .lower import TIED_TO_CPU
 from .options import Options
 from .partition import Partition, Refusal, Rules, main_reason, partition
 from .pipeline import compile_recording
@@ -140,6 +141,8 @@ class Session:
         (model, graph, placement, taps), self._proposal = self._proposal, None
         self._nodes = _places(graph, placement)
         self._check_names(graph, log)
+        if any(node.is_tied_to_cpu for node in graph.nodes):
+            log.warn("{}, so its convolutions are not offloaded; {}".format(*TIED_TO_CPU))
         if placement.groups:
             self._model_files = self._model_files.as_opened(model, log.warn)
         self._regions = regions

@@ -8,6 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ..read.folding import literal_session
+from ..read.forms.recipe import MICROSOFT, Names
 from ..read.source import Node, Value
 
 
@@ -25,11 +26,16 @@ class Extract:
         reads = dict.fromkeys(value for node in nodes for value in node.reads if value not in written)
         self.inputs = [value for value in reads if value.constant is None]
         self._output_names = [value.name for value in outputs]
-        protos = [proto for node in nodes for proto in (replaced or {}).get(node, [model.graph.node[node.index]])]
+        protos = [proto for node in nodes for proto in (replaced or {}).get(node, [node.proto])]
         domains = {"", *_domains(protos)}
         part = onnx.ModelProto(ir_version=model.ir_version)
         part.opset_import.extend(entry for entry in model.opset_import if entry.domain in domains)
+        if MICROSOFT in domains - {entry.domain for entry in part.opset_import}:  # only the plain form uses it
+            part.opset_import.append(helper.make_opsetid(MICROSOFT, 1))
         part.graph.node.extend(protos)
+        names = Names(())
+        for proto in part.graph.node:  # the parts of a node share its name, which ONNX Runtime does not allow
+            proto.name = proto.name and names.new(proto.name)
         part.graph.input.extend(_declaration(model, value) for value in self.inputs)
         part.graph.output.extend(_declaration(model, value) for value in outputs)
         part.graph.initializer.extend(

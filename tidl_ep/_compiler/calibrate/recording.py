@@ -7,6 +7,7 @@ import onnx
 
 from ..graph.running import Frame
 from ..partition.work import is_heavy
+from ..read.forms.halves import widened
 from ..read.source import Group, SourceGraph, Value
 from .extracts import Extract
 from .replay import Replay, behind, replayable
@@ -27,10 +28,12 @@ class Recording:
         taps: Sequence[Group],
         libraries: Sequence[str] = (),
     ) -> None:
-        self.graph, self.groups, self._model, self._libraries = graph, groups, model, libraries
+        """All that is kept and replayed is of the graph's plain form."""
         self.subgraphs = [Subgraph(group, model) for group in groups]
+        graph, groups = graph.plain, [subgraph.group for subgraph in self.subgraphs]
+        self.graph, self.groups, self._model, self._libraries = graph, groups, model, libraries
         self.feeds: list[Feed] = []
-        self.given, self.known = replayable(graph, groups, taps, bool(libraries))
+        self.given, self.known = replayable(graph, groups, [tap.plain for tap in taps], bool(libraries))
         self._taps = [(tap, Extract(model, tap.nodes, tap.outputs)) for tap in taps]
         self._this_run: dict[int, Feed] = {}
         self._learned = behind(graph, set(filter(is_heavy, graph.nodes)))
@@ -44,14 +47,15 @@ class Recording:
         """The float results of a subgraph or, past those, of a tap."""
         if region < len(self.subgraphs):
             subgraph = self.subgraphs[region]
-            feed, results = _named(subgraph.group.inputs, frame), subgraph.float_results(frame)
+            results, frame = subgraph.own_results(frame), list(map(widened, frame))
+            feed = _named(subgraph.group.inputs, frame)
             if counts:
                 subgraph.check_frame(frame, results, len(self.feeds) + 1)
         else:
             tap, extract = self._taps[region - len(self.subgraphs)]
             feed = _named(tap.inputs, frame)
             results = list(extract.run(feed).values())
-            feed = {value.name: feed[value.name] for value in tap.inputs if value in self.given}
+            feed = {value.name: widened(feed[value.name]) for value in tap.inputs if value.plain in self.given}
         if counts:
             self._this_run[region] = feed
         return results

@@ -11,6 +11,7 @@ import onnx
 
 from ..._bridge import ELEMENT_TYPES
 from ..graph.running import Frame
+from ..read.forms.halves import widened
 from ..read.source import Group, Node, SourceGraph, Value
 from .extracts import Extract
 
@@ -47,7 +48,7 @@ class Replay:
             self._extracts.append(Extract(model, nodes, outputs, libraries) if outputs else None)
 
     def run(self, feed: Mapping[str, Any], engines: Sequence[Engine] = ()) -> dict[str, Any]:
-        values = {name: feed[name] for name in self._given}
+        values = {name: widened(feed[name]) for name in self._given}
         for stage, extract in enumerate(self._extracts):
             if stage:
                 group = self._groups[stage - 1]

@@ -1,11 +1,13 @@
 """One subgraph while it is calibrated: its float graph, ONNX Runtime's float results, and the checks against them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from onnxruntime.capi import onnxruntime_pybind11_state as runtime_errors
 
 from ..._engine import Error
 from ..._sampling import evenly_spaced
@@ -14,6 +16,9 @@ from ..graph.ir import FLOAT, Tensor
 from ..graph.running import Frame, as_prescribed
 from ..lower import lower
 from ..lower.ops.quantization import prescribed_range, undoes
+from ..read.forms import DEFINITIONS
+from ..read.forms.codes import BYTES
+from ..read.forms.halves import HALF_TYPES, widened
 from ..read.source import Group, Node
 from ..simplify import simplify
 from .decisions import cut_before_decisions
@@ -28,8 +33,20 @@ _MAX_DIFFERING_INTEGERS = 0.01
 
 class Subgraph:
     def __init__(self, group: Group, model: onnx.ModelProto) -> None:
-        self.group, self.graph, self._model = group, simplify(lower(group)), model
-        self._reference = Extract(model, group.nodes, group.outputs)
+        """`self.group` is the plain form of the group."""
+        self.group, self.graph, self._model, self._shown = group.plain, simplify(lower(group)), model, group
+        self._reference = self._as_written = Extract(model, self.group.nodes, self.group.outputs)
+        if self.group.nodes != group.nodes:
+            with suppress(runtime_errors.NotImplemented):  # the CPU provider has few kernels for bfloat16
+                self._as_written = Extract(model, group.nodes, group.outputs)
+
+    def own_results(self, frame: Frame) -> Frame:
+        """What the CPU provider gives for the nodes as the model has them. Both sides have the model's types."""
+        is_plain = self._as_written is self._reference
+        results = self.float_results(list(map(widened, frame)) if is_plain else frame, self._as_written)
+        return [
+            array.astype(value.dtype, copy=False) for array, value in zip(results, self._shown.outputs, strict=True)
+        ]
 
     def frame_in(self, feed: Mapping[str, np.ndarray]) -> Frame:
         return [feed[value.name] for value in self.group.inputs]
@@ -56,6 +73,8 @@ class Subgraph:
         """
         clamps = dict(_clamps(self.group.nodes))
         extract = Extract(self._model, self.group.nodes, self.group.outputs, replaced=clamps) if clamps else None
+        if not clamps and not any(map(_rounds, self._shown.nodes)):  # then the plain form is checked too
+            extract = self._as_written
         suspects = {value.name for value in self.group.outputs}
         for frame in evenly_spaced(frames, _CHECKED_FRAMES):
             expected = self.float_results(frame, extract)
@@ -98,6 +117,12 @@ class Subgraph:
     def _differing(self, expected: Frame, actual: Frame) -> set[str]:
         outputs = zip(self.group.outputs, expected, actual, strict=True)
         return {value.name for value, *pair in outputs if not _agree(*pair)}
+
+
+def _rounds(node: Node) -> bool:
+    """Whether its plain form leaves out roundings, or rounds at other steps."""
+    types = {value.dtype for value in node.reads + node.writes}
+    return bool(types & HALF_TYPES or ((node.domain, node.op_type) in DEFINITIONS and types & BYTES))
 
 
 def _clamps(nodes: Sequence[Node]) -> Iterator[tuple[Node, list[onnx.NodeProto]]]:

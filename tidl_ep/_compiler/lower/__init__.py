@@ -2,14 +2,21 @@
 
 from ..graph.ir import FLOAT, Graph, Tensor
 from ..graph.layouts import onnx_order
+from ..read.forms import DEFINITIONS
 from ..read.source import Group, Node, UnsupportedError, Value, require
 from .builder import Builder
 from .ops import LOWERINGS
+from .ops.registry import Lowering
+
+TIED_TO_CPU = (
+    "the file was saved after ONNX Runtime's layout optimisations, which tie it to one CPU's memory layout",
+    "use the original model, or save it at ORT_ENABLE_EXTENDED or below",
+)
 
 
 def lower(group: Group) -> Graph:
     """The graph's inputs and outputs are the group's, in its order, with their axes in ONNX's order."""
-    builder = Builder()
+    builder, group = Builder(), group.plain
     inputs = [builder.read(value) if value.constant is None else _unread_input(value) for value in group.inputs]
     for node in group.nodes:
         lower_node(builder, node)
@@ -25,16 +32,24 @@ def lower_node(builder: Builder, node: Node) -> None:
     """Raises UnsupportedError if the node must stay on the CPU."""
     if node.is_folded:
         return
-    lowering = LOWERINGS.get((node.domain, node.op_type))
-    if lowering is None:
-        operator = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
-        raise UnsupportedError(
-            f"the engine has no {operator}", "express it with operators that docs/operators.md lists"
-        )
-    builder.node = node
-    lowering(builder, node)
-    for value in node.writes:
-        require(builder.holds(value) or not value.is_used, f"its output '{value.name}' is not supported")
+    if node.obstacle:
+        raise node.obstacle
+    if (node.domain, node.op_type) not in DEFINITIONS:
+        _lowering_of(node)
+    for part in (part for part in node.plain if not part.is_folded):
+        builder.node = part
+        _lowering_of(part)(builder, part)
+        for value in part.writes:
+            require(builder.holds(value) or not value.is_used, f"its output '{value.name}' is not supported")
+
+
+def _lowering_of(node: Node) -> Lowering:
+    if lowering := LOWERINGS.get((node.domain, node.op_type)):
+        return lowering
+    if node.is_tied_to_cpu:
+        raise UnsupportedError(*TIED_TO_CPU)
+    operator = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+    raise UnsupportedError(f"the engine has no {operator}", "express it with operators that docs/operators.md lists")
 
 
 def _unread_input(value: Value) -> Tensor:

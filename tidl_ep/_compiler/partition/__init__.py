@@ -6,6 +6,8 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from enum import IntEnum
 
+import numpy as np
+
 from ..._engine import Error
 from ..lower import lower_node
 from ..lower.builder import ELEMENT_TYPES, MAX_RANK, Builder
@@ -50,6 +52,7 @@ class Partition:
 
 _Refusals = Iterator[tuple[Node, Refusal]]
 
+_BOUNDARY_TYPES = ELEMENT_TYPES | {np.dtype(np.float16)}  # the provider converts the last
 _UNUSED = Refusal("nothing uses its result", "remove it from the model", Cause.INCIDENTAL)
 _LIGHT = Refusal(
     "it is light work beside CPU nodes, and would cost more in conversions than it saves",
@@ -140,7 +143,9 @@ def _try_alone(node: Node, rules: Rules) -> Refusal | None:
 
 def _why_foreign(value: Value) -> Refusal | None:
     """Why the value cannot pass between the engine and ONNX Runtime."""
-    if value.dtype is None or value.dtype not in ELEMENT_TYPES:
+    if value.is_hidden:
+        problem = "is a step of an integer product that the engine computes in its own way"
+    elif value.dtype is None or value.dtype not in _BOUNDARY_TYPES:
         problem = f"has the type {value.dtype or 'of no plain tensor'}"
     elif value.known_shape is None or value.rank > MAX_RANK:
         problem = f"has a rank that is unknown or above {MAX_RANK}"

@@ -25,7 +25,7 @@ _MOST_ITERATIONS = 1 << 20  # a larger trip count stands for "until the conditio
 
 
 def is_heavy(node: Node) -> bool:
-    return node.known_type in HEAVY_OPERATORS and not node.is_folded
+    return any(part.known_type in HEAVY_OPERATORS and not part.is_folded for part in node.plain)
 
 
 def multiply_accumulates(node: Node) -> int:

@@ -23,7 +23,8 @@ _KEEP_RANK = {"Slice", "Pad", "Resize", "Upsample", "Tile", "Split", "TopK"}
 # ONNX infers nothing for these, or does not know them. Before opset 17, LayerNormalization was ONNX Runtime's own.
 _KEEP_TYPE_AND_SHAPE = {
     *(("", op) for op in ("GroupNormalization", "MeanVarianceNormalization", "LayerNormalization")),
-    *(("com.microsoft", op) for op in ("Gelu", "QuickGelu")),
+    ("", "SimplifiedLayerNormalization"),
+    *(("com.microsoft", op) for op in ("Gelu", "QuickGelu", "FastGelu")),
 }
 
 

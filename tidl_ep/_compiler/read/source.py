@@ -37,6 +37,12 @@ class Value:
     producer: "Node | None" = field(default=None, repr=False)
     consumers: list["Node"] = field(default_factory=list, repr=False)
     is_output: bool = False  # of the model
+    twin: "Value | None" = field(default=None, repr=False)  # in the graph's plain form, if that is another graph
+    is_hidden: bool = False  # its twin holds other numbers, as for the codes of a dynamic quantization
+
+    @property
+    def plain(self) -> "Value":
+        return self.twin or self
 
     @property
     def is_used(self) -> bool:
@@ -72,6 +78,12 @@ class Node:
     bodies: list["SourceGraph"] = field(default_factory=list, repr=False)
     proto: onnx.NodeProto = field(default_factory=onnx.NodeProto, repr=False)
     is_selecting: bool = False  # it helps to pick rows, or works on those picked; see selections.py
+    parts: list["Node"] | None = field(default=None, repr=False)  # in the graph's plain form, if that is another graph
+    obstacle: UnsupportedError | None = None  # why standard nodes cannot stand for it
+
+    @property
+    def plain(self) -> list["Node"]:
+        return [self] if self.parts is None else self.parts
 
     @property
     def reads(self) -> list[Value]:
@@ -85,6 +97,11 @@ class Node:
     def known_type(self) -> str:
         """Empty for a custom operator, whose name says nothing of what it does."""
         return self.op_type if self.domain in ("", "com.microsoft") else ""
+
+    @property
+    def is_tied_to_cpu(self) -> bool:
+        is_internal = self.domain in ("com.microsoft.nchwc", "com.ms.internal.nhwc")
+        return is_internal or self.known_type in ("NhwcConv", "NhwcFusedConv")
 
     @property
     def is_folded(self) -> bool:
@@ -120,6 +137,12 @@ class SourceGraph:
     nodes: list[Node]  # in an order in which they can run
     inputs: list[Value]  # without the weights that are listed as inputs
     outputs: list[Value]
+    twin: "SourceGraph | None" = None
+
+    @property
+    def plain(self) -> "SourceGraph":
+        """The same computation in float32 and in standard operators."""
+        return self.twin or self
 
 
 @dataclass(eq=False)
@@ -129,6 +152,11 @@ class Group:
     nodes: list[Node]
     inputs: list[Value]  # no initializers; a constant that a CPU node computes is listed, but never read
     outputs: list[Value]
+
+    @property
+    def plain(self) -> "Group":
+        inputs, outputs = ([value.plain for value in side] for side in (self.inputs, self.outputs))
+        return Group([part for node in self.nodes for part in node.plain], inputs, outputs)
 
     @classmethod
     def of(cls, nodes: list[Node]) -> "Group":

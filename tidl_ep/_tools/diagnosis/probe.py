@@ -11,6 +11,7 @@ import onnxruntime as ort
 
 from ..._compiler.graph.engine import Executable
 from ..._compiler.graph.ir import FLOAT, Graph, Layer, Tensor
+from ..._compiler.read.forms.halves import widened
 from ..._compiler.write.pictures import stored_type
 from ..._files import Error
 from ..._importers.formats import read_model
@@ -82,7 +83,7 @@ def wanted_names(subgraphs: Sequence[Graph]) -> set[str]:
 def subgraph_inputs(graph: Graph, floats: Mapping[str, np.ndarray]) -> list[np.ndarray]:
     if missing := [tensor.name for tensor in graph.inputs if tensor.name not in floats]:
         raise Error(f"the model has no tensor '{missing[0]}', which the artifacts read; compile it again")
-    return [floats[tensor.name] for tensor in graph.inputs]
+    return [widened(floats[tensor.name]) for tensor in graph.inputs]
 
 
 @dataclass
@@ -133,7 +134,7 @@ class Probe:
         def observe(tensor: Tensor, stored: np.ndarray) -> None:
             if not (watch := self._watches.get(tensor)):
                 return
-            expected = floats[tensor.onnx_name or ""].transpose(tensor.layout)
+            expected = widened(floats[tensor.onnx_name or ""]).transpose(tensor.layout)
             if expected.size != stored.size:  # a size that depends on values, which rounding has changed
                 rounded[tensor] = stored
                 return

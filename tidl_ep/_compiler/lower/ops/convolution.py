@@ -1,7 +1,7 @@
 """Conv and ConvTranspose, in one to three dimensions, on the engine's two-dimensional convolution."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
@@ -12,6 +12,7 @@ from ...graph.layouts import channels_last
 from ...read.source import Node, UnsupportedError, require
 from ..builder import Builder
 from ._checks import all_hold, calculate, checked, length
+from ._computed_kernels import correlate
 from ._functions import require_float
 from ._layers import (
     END,
@@ -27,33 +28,16 @@ from ._layers import (
     slice_axes,
 )
 from ._weights import Weights, conv
+from ._windows import Axis
 from .registry import lowers
-
-
-@dataclass(frozen=True)
-class _Axis:
-    """How a kernel moves along one spatial axis."""
-
-    taps: int = 1
-    stride: int = 1
-    dilation: int = 1
-    before: int = 0
-    after: int = 0
-
-    @property
-    def span(self) -> int:
-        return (self.taps - 1) * self.dilation + 1
-
-    def cropped_by(self, total: int, mode: str) -> "_Axis":
-        """The padding of a transposed convolution is cut from its result."""
-        before = max(total, 0) // 2 if mode == "SAME_UPPER" else (max(total, 0) + 1) // 2
-        return replace(self, before=before, after=max(total, 0) - before)
 
 
 @lowers("Conv")
 def convolution(builder: Builder, node: Node) -> None:
-    """Constant weights; 1 to 3 dimensions; any kernel, groups, stride, dilation and padding."""
-    x, weights, axes = _read(builder, node)
+    """1 to 3 dimensions; any kernel, groups, stride, dilation and padding. A kernel that is computed needs a static
+    size of at most 1,024 taps, and is applied in float."""
+    x, axes = _read(builder, node)
+    kernel, groups = node.input(1), node.attributes.get("group", 1)
     mode, padding = node.attributes.get("auto_pad", "NOTSET"), "explicit"
     if mode.startswith("SAME"):
         for index, (axis, size) in enumerate(zip(axes, x.shape[1:], strict=False)):
@@ -63,18 +47,27 @@ def convolution(builder: Builder, node: Node) -> None:
             else:
                 require(index >= len(axes) - 2, "its padding depends on a depth that is unknown", "declare the depth")
                 padding = mode.lower()
+    if kernel.constant is None:
+        require(padding == "explicit", "its padding depends on a size that is unknown", "state the pads")
+        bounds = [(size_of(builder, x, 1 + i), axis.span - axis.before - axis.after) for i, axis in enumerate(axes)]
+        x = _at_least(builder, x, bounds, "its kernel is larger than its padded input")
+        taps = [calculate(builder, "equal", length(builder, kernel, 2 + i), axis.taps) for i, axis in enumerate(axes)]
+        x = checked(builder, x, all_hold(builder, taps), "its kernel has another size than its kernel_shape")
+        result = correlate(builder, x, builder.read(kernel, channels_last(kernel.rank)), groups, axes)
+        _write(builder, node, result, has_bias=False)
+        return
     if len(axes) == 3:  # The engine checks the other two.
         depth, least = size_of(builder, x, 1), axes[0].span - axes[0].before - axes[0].after
         x = _at_least(builder, x, [(depth, least)], "its kernel is deeper than its padded input")
-    weights = weights.map(lambda array: np.moveaxis(array, 1, -1))
-    _write(builder, node, _convolve(builder, x, weights, _bias(node), node.attributes.get("group", 1), axes, padding))
+    weights = Weights.of(kernel).map(lambda array: np.moveaxis(array, 1, -1))
+    _write(builder, node, _convolve(builder, x, weights, _bias(node), groups, axes, padding))
 
 
 @lowers("ConvTranspose")
 def transposed_convolution(builder: Builder, node: Node) -> None:
     """Constant weights; 1 to 3 dimensions; any kernel, groups, stride, dilation and padding. With `output_shape`, the
     input's size must be known."""
-    x, weights, axes = _read(builder, node)
+    (x, axes), weights = _read(builder, node), Weights.of(node.input(1))
     require(len(weights.values) % node.attributes.get("group", 1) == 0, "its weights do not divide into its groups")
     axes = _transposed_padding(node, x, axes)
     least = [(axis.before + axis.after - axis.span) // axis.stride + 2 for axis in axes]
@@ -91,7 +84,7 @@ def transposed_convolution(builder: Builder, node: Node) -> None:
         reach = (taps - 1) * dilation
         skipped = min(axis.before // axis.stride, reach)
         added = max((axis.span - axis.after - 1) // axis.stride, 0)
-        windows.append(_Axis(taps, 1, dilation, reach - skipped, added))
+        windows.append(Axis(taps, 1, dilation, reach - skipped, added))
         starts.append(axis.before - skipped * axis.stride)
         ends.append(axis.span - axis.after - (added + 1) * axis.stride or END)
 
@@ -112,10 +105,13 @@ def _at_least(builder: Builder, x: Tensor, bounds: list[tuple[Size, int]], failu
     return checked(builder, x, all_hold(builder, fits), f"{failure}; use a larger input")
 
 
-def _read(builder: Builder, node: Node) -> tuple[Tensor, Weights, list[_Axis]]:
-    require_float(node.input())
-    weights = Weights.of(node.input(1))
-    kernel = weights.values.shape[2:]
+def _read(builder: Builder, node: Node) -> tuple[Tensor, list[Axis]]:
+    require_float(*node.reads)
+    shape = node.input(1).shape[2:]
+    stated = node.attributes.get("kernel_shape") or [0] * len(shape)
+    require(len(stated) == len(shape), "its window has the wrong rank")
+    kernel = [taps if size is None else size for size, taps in zip(shape, stated, strict=True)]
+    require(all(kernel), "its kernel is empty, or may change its size", "declare the shapes of the model's inputs")
     count = len(kernel)
     require(1 <= count <= 3 and node.input().rank == count + 2, f"it has {count} spatial dimensions, not 1 to 3")
     strides, dilations = (node.attributes.get(key) or [1] * count for key in ("strides", "dilations"))
@@ -124,8 +120,8 @@ def _read(builder: Builder, node: Node) -> tuple[Tensor, Weights, list[_Axis]]:
     require(len(strides) == len(dilations) == count == len(pads) / 2, "its window has the wrong rank")
     require(node.attributes.get("group", 1) >= 1, "its number of groups is not positive")
     require(min(pads) >= 0 and min(*strides, *dilations) >= 1, "its pads, strides or dilations are out of range")
-    axes = [_Axis(*row) for row in zip(kernel, strides, dilations, pads[:count], pads[count:], strict=True)]
-    return builder.read(node.input(), channels_last(count + 2)), weights, axes
+    axes = [Axis(*row) for row in zip(kernel, strides, dilations, pads[:count], pads[count:], strict=True)]
+    return builder.read(node.input(), channels_last(count + 2)), axes
 
 
 def _bias(node: Node) -> np.ndarray | None:
@@ -133,8 +129,9 @@ def _bias(node: Node) -> np.ndarray | None:
     return bias.constant if bias else None
 
 
-def _write(builder: Builder, node: Node, result: Tensor) -> None:
-    if (bias := node.optional(2)) and bias.constant is None:
+def _write(builder: Builder, node: Node, result: Tensor, has_bias: bool = True) -> None:
+    """`has_bias` says that a constant bias has been added already."""
+    if (bias := node.optional(2)) and (bias.constant is None or not has_bias):
         require(bias.rank == 1, "its bias is not a vector")
         count = length(builder, bias, 0)
         fits = calculate(builder, "equal", count, size_of(builder, result, len(result.shape) - 1))
@@ -149,15 +146,15 @@ def _convolve(
     weights: Weights,
     bias: np.ndarray | None,
     groups: int,
-    axes: list[_Axis],
+    axes: list[Axis],
     padding: str = "explicit",
 ) -> Tensor:
     """Channels are last, in the input and in the weights."""
-    if all(replace(axis, dilation=1) == _Axis() for axis in axes):
+    if all(replace(axis, dilation=1) == Axis() for axis in axes):
         return conv(builder, x, weights.map(lambda array: array.reshape(len(array), 1, 1, -1)), bias, groups)
     if len(axes) == 1:
         row, flat = insert_axes(builder, x, 1), weights.map(lambda array: array[:, None])
-        return keep_axes(builder, _convolve(builder, row, flat, bias, groups, [_Axis(), *axes], padding), [0, 2, 3])
+        return keep_axes(builder, _convolve(builder, row, flat, bias, groups, [Axis(), *axes], padding), [0, 2, 3])
     if len(axes) == 3:
         stacked = _stack_depth_taps(builder, x, axes[0], groups, weights.values.shape[-1])
         images = reshape(builder, stacked, [size_of(builder, stacked, 0, 1), 0, 0, 0], [-1, 2, 3, 4])
@@ -171,16 +168,16 @@ def _convolve(
     return conv(builder, x, weights, bias, groups, strides, dilations, pads, padding)
 
 
-def _stack_depth_taps(builder: Builder, x: Tensor, depth: _Axis, groups: int, group_size: int) -> Tensor:
+def _stack_depth_taps(builder: Builder, x: Tensor, depth: Axis, groups: int, group_size: int) -> Tensor:
     """Put the planes that each output plane reads side by side, with channels ordered (group, tap, channel)."""
     padded = pad(builder, x, [0, depth.before, 0, 0, 0, 0, depth.after, 0, 0, 0])
     offsets = range(0, depth.span, depth.dilation)
-    planes = [slice_axes(builder, padded, [1], [o], [o + 1 - depth.span or END], [depth.stride]) for o in offsets]
+    planes = [slice_axes(builder, padded, [1], [o], [depth.end_from(o)], [depth.stride]) for o in offsets]
     order = np.arange(depth.taps * groups * group_size).reshape(depth.taps, groups, group_size).swapaxes(0, 1)
     return gather(builder, concat(builder, planes, -1), order.ravel().tolist(), -1)
 
 
-def _transposed_padding(node: Node, x: Tensor, axes: list[_Axis]) -> list[_Axis]:
+def _transposed_padding(node: Node, x: Tensor, axes: list[Axis]) -> list[Axis]:
     """What to crop from each end of the full result. A negative amount lengthens it."""
     mode = node.attributes.get("auto_pad", "NOTSET")
     extras = node.attributes.get("output_padding") or [0] * len(axes)
@@ -199,7 +196,7 @@ def _transposed_padding(node: Node, x: Tensor, axes: list[_Axis]) -> list[_Axis]
     return cropped
 
 
-def _phase_kernels(weights: np.ndarray, groups: int, axes: list[_Axis]) -> np.ndarray:
+def _phase_kernels(weights: np.ndarray, groups: int, axes: list[Axis]) -> np.ndarray:
     """[Cin, Cout / groups, *kernel] to [position in the output block, Cout, *taps, Cin / groups]."""
     grouped = weights.reshape(groups, -1, *weights.shape[1:])
     kernels = np.moveaxis(grouped, 1, -1).reshape(-1, *weights.shape[2:], grouped.shape[1])

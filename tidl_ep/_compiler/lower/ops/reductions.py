@@ -26,10 +26,12 @@ INTEGER_REDUCTIONS = ("ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd")
 
 @lowers(*FOLDS, "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp")
 def reduction(builder: Builder, node: Node) -> None:
-    """Floats, along any constant axes. Sum, Prod, Max and Min also take sizes and indices."""
+    """Floats, along any constant axes. Sum, Prod, Max and Min also take sizes, indices and cast truth values."""
     x, keep = node.input(), bool(node.attributes.get("keepdims", 1))
     lines = Lines.along(builder, x, _reduced_axes(node))
-    if node.takes_integers and x.dtype is not None and x.dtype.kind == "i" and node.op_type in INTEGER_REDUCTIONS:
+    is_count = x.producer and x.producer.known_type == "Cast" and x.producer.input().dtype == np.bool_
+    folds_integers = (node.takes_integers or is_count) and node.op_type in INTEGER_REDUCTIONS
+    if folds_integers and x.dtype is not None and x.dtype.kind == "i":
         result = cast(
             builder, lines.reduce(builder, FOLDS[node.op_type], cast(builder, lines.tensor, INDEX), keep), x.dtype
         )
