@@ -15,6 +15,7 @@ _TOOLS = (
     *("check", "compile", "run", "compare", "bench", "inspect", "convert", "import_config", "write_report"),
     *("calibrate", "package", "verify", "Calibration", "Package", "Verification"),
     *("Preprocessing", "Runtime", "Error"),
+    *("export", "Export"),
     *("evaluate", "Evaluation", "Scoring"),
     *("Placement", "Compilation", "Comparison", "Benchmark", "Inspection", "Conversion", "Import"),
 )

@@ -13,6 +13,7 @@ TOOLS = "check compile run evaluate compare bench inspect convert import_config 
 TYPES = "Preprocessing Runtime Error Placement Compilation Comparison Benchmark Inspection Conversion Import"
 TYPES += " Evaluation Scoring"
 SHIPPING = "calibrate package verify Calibration Package Verification"
+SHIPPING += " export Export"
 PLUGIN = "get_library_path get_ep_name get_ep_names out_of_range finish_calibration"
 
 IMAGES = "--data --mean --scale --bgr --resize --resize-to --pad-value --size --keep-values"
@@ -33,6 +34,7 @@ FLAGS = {
     "bench": f"--runs {IMAGES} {SESSION}",
     "inspect": "--shape --target --html --json",
     "convert": "-o --output --weights --shape --from --to --json",
+    "export": f"-o --output --profile --keep-float --frames {IMAGES} {SESSION}",
     "import": SESSION,
 }
 MANUAL = (Path(__file__).parents[2] / "docs/commands.md").read_text()

@@ -10,6 +10,7 @@ from .commands.compare import Comparison, compare
 from .commands.compile import Compilation, compile
 from .commands.convert import Conversion, convert
 from .commands.evaluate import Evaluation, evaluate
+from .commands.export import Export, export
 from .commands.import_config import Import, import_config
 from .commands.inspect import Inspection, inspect
 from .commands.package import Package, package
@@ -26,6 +27,7 @@ __all__ = [
     "Conversion",
     "Error",
     "Evaluation",
+    "Export",
     "Import",
     "Inspection",
     "Package",
@@ -41,6 +43,7 @@ __all__ = [
     "compile",
     "convert",
     "evaluate",
+    "export",
     "import_config",
     "inspect",
     "package",

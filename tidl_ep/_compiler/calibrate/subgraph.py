@@ -32,9 +32,10 @@ _MAX_DIFFERING_INTEGERS = 0.01
 
 
 class Subgraph:
-    def __init__(self, group: Group, model: onnx.ModelProto) -> None:
-        """`self.group` is the plain form of the group."""
-        self.group, self.graph, self._model, self._shown = group.plain, simplify(lower(group)), model, group
+    def __init__(self, group: Group, model: onnx.ModelProto, fused: bool = True) -> None:
+        """`self.group` is the plain form of the group. Unless `fused`, the graph still holds every ONNX tensor."""
+        self.group, self._model, self._shown = group.plain, model, group
+        self.graph = simplify(lower(group)) if fused else lower(group)
         self._reference = self._as_written = Extract(model, self.group.nodes, self.group.outputs)
         if self.group.nodes != group.nodes:
             with suppress(runtime_errors.NotImplemented):  # the CPU provider has few kernels for bfloat16

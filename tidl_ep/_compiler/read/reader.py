@@ -20,11 +20,12 @@ _SAME_RANK_AS_INPUT = {
 }
 
 
-def read_graph(model: onnx.ModelProto) -> SourceGraph:
-    """External data must already be loaded."""
+def read_graph(model: onnx.ModelProto, with_plain_form: bool = True) -> SourceGraph:
+    """External data must already be loaded. A graph that will be edited must do without its plain form."""
     opsets = {domain_of(entry.domain): entry.version for entry in model.opset_import}
     graph = _read(model.graph, opsets, [], {})
-    add_plain_form(graph, opsets)
+    if with_plain_form:
+        add_plain_form(graph, opsets)
     return graph
 
 

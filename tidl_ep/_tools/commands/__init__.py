@@ -13,5 +13,6 @@ MODULES = (
     "inspect",
     "package",
     "convert",
+    "export",
     "import_config",
 )

@@ -17,6 +17,7 @@ SET_LIMIT = 128
 SUM_LIMIT = 65535  # of a filter's magnitudes, so that 16-bit inputs cannot overflow 32 bits
 FEWEST_DENSE_CHANNELS = 4  # a word, which the 8-bit kernels take at once
 SHRINKS = 0.97 ** np.arange(20, dtype=np.float32)
+HALVINGS = np.array([1, 0.5], np.float32)
 LARGEST_LOADS = 32  # of a filter, which are all that a shrink can clip
 
 
@@ -24,6 +25,7 @@ class Scheme(NamedTuple):
     bits: int
     depth: int = 0
     summable: bool = False  # whether each filter keeps to SUM_LIMIT
+    power_of_two: bool = False  # each filter's scale, for hardware that can only shift
 
     @property
     def limit(self) -> int:
@@ -120,14 +122,17 @@ def choose_scales(weights: np.ndarray, scheme: Scheme, may_clip: bool) -> tuple[
     if scheme.summable:
         scales = np.maximum(scales, np.abs(weights).sum(axis=(1, 2, 3)) / (SUM_LIMIT - count / 2))
     scales = np.where(scales > np.finfo(np.float32).tiny, scales, np.finfo(np.float32).tiny)
+    if scheme.power_of_two:
+        scales = np.exp2(np.ceil(np.log2(scales)))
     if not may_clip or scheme.bits > 8:
         return scales, scales**2 / 12
     if loads.shape[1] > LARGEST_LOADS:
         loads = np.partition(loads, -LARGEST_LOADS, axis=1)[:, -LARGEST_LOADS:]
-    excess = np.maximum(loads / scales[:, None] - SHRINKS[:, None, None], 0) * scheme.limit
+    shrinks = HALVINGS if scheme.power_of_two else SHRINKS
+    excess = np.maximum(loads / scales[:, None] - shrinks[:, None, None], 0) * scheme.limit
     # About `depth` weights of a set have one sign, and share its excess.
-    errors = SHRINKS[:, None] ** 2 / 12 + (excess**2).sum(axis=2) / count / max(scheme.depth, 1)
-    return scales * SHRINKS[errors.argmin(axis=0)], scales**2 * errors.min(axis=0)
+    errors = shrinks[:, None] ** 2 / 12 + (excess**2).sum(axis=2) / count / max(scheme.depth, 1)
+    return scales * shrinks[errors.argmin(axis=0)], scales**2 * errors.min(axis=0)
 
 
 def folded_weights(layer: Layer, form: Quantization) -> np.ndarray:
