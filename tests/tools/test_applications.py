@@ -227,7 +227,7 @@ def test_models_that_stay_in_float():
             report(name, session, session.run(None, frame(0))[0])
     """
     g = GraphBuilder()
-    onnx.save(g.model(g.op("NonZero", g.input([1, 3, 10, 12]))), "odd.onnx")
+    onnx.save(g.model(g.op("RandomUniformLike", g.input([1, 3, 10, 12]))), "odd.onnx")
     write_program("app.py", script)
     command = [PYTHON, "app.py", "a", "c", "odd"]
     (first,) = tidl_ep.calibrate(command[:3], "out", min_speedup=0).models

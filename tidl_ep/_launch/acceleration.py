@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import tempfile
 import threading
 import warnings
 from collections.abc import Mapping
@@ -16,19 +17,26 @@ from .opening import EXECUTION_PROVIDER, Opening, intercept, warn
 from .store import find_folder, options_for, why_in_float
 
 _LIBRARY = Path(__file__).resolve().parents[1] / "libtidl_ep_provider.so"
-_NOTICE_BOARD = "tidl-ep-notices"
 _OLDEST_ONNXRUNTIME = 1, 25
 
 _registering = threading.Lock()
 _told: set[str] = set()
 
 
-def notice_board() -> str:
-    """The path of a file in memory that lasts as long as this process, also across `exec`, and leaves no litter."""
-    return f"/proc/{os.getpid()}/fd/{os.memfd_create(_NOTICE_BOARD, 0)}"
+def notice_board() -> list[Any]:
+    """The path and identity of a nameless file that lasts as long as this process, also across `exec`."""
+    with suppress(OSError), tempfile.TemporaryFile() as file:
+        os.set_inheritable(descriptor := os.dup(file.fileno()), True)
+        return [f"/proc/{os.getpid()}/fd/{descriptor}", *_identity(descriptor)]
+    return []  # nowhere is writable
 
 
-def accelerate_sessions(folder: str, options: Mapping[str, str], notices: str) -> None:
+def _identity(file: str | int) -> list[int]:
+    status = os.stat(file)  # noqa: PTH116
+    return [status.st_dev, status.st_ino]
+
+
+def accelerate_sessions(folder: str, options: Mapping[str, str], notices: list[Any]) -> None:
     if tuple(map(int, re.findall(r"\d+", ort.__version__)[:2])) < _OLDEST_ONNXRUNTIME:
         raise ImportError(f"its onnxruntime {ort.__version__} is too old; run: pip install --upgrade onnxruntime")
 
@@ -69,14 +77,14 @@ def _create(opening: Opening, options: dict[str, str]) -> None:
             settings.optimized_model_filepath = saved_graph
 
 
-def _is_news(key: str, notices: str) -> bool:
+def _is_news(key: str, notices: list[Any]) -> bool:
     """To all of the program's processes or, if the first has gone or closed the file, at least to this one."""
     if key in _told:
         return False
     _told.add(key)
     with suppress(OSError):
-        if Path(notices).readlink().name.startswith(f"memfd:{_NOTICE_BOARD}"):
-            with Path(notices).open("r+") as board:
+        if notices and _identity(notices[0]) == notices[1:]:
+            with Path(notices[0]).open("r+") as board:
                 fcntl.lockf(board, fcntl.LOCK_EX)
                 if key in board.read().split():
                     return False

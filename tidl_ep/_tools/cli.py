@@ -70,6 +70,6 @@ def _common(
     ] = False,
 ) -> None:
     # The providers' notes repeat our summaries, but their progress bar comes only with them. Warnings always show.
-    if context.invoked_subcommand not in ("compile", "import") or not sys.stderr.isatty():
+    if context.invoked_subcommand not in ("calibrate", "compile", "import") or not sys.stderr.isatty():
         ort.set_default_logger_severity(_ERRORS)
         context.call_on_close(lambda: ort.set_default_logger_severity(_WARNINGS))

@@ -138,7 +138,8 @@ def _view(result: Calibration, folder: Path, command: Sequence[str]) -> View:
         return View(
             summary=[
                 "The program opened no model with ONNX Runtime's Python package, so nothing was compiled. A Python "
-                "that a shell script starts with -I, -E or -S, or with a PYTHONPATH of its own, is out of reach."
+                "that a shell script starts with -I, -E or -S, or with a PYTHONPATH of its own, is out of reach, and "
+                "sessions that already use a TIDL provider are left alone."
             ]
         )
     names = [Path(model.path).name for model in result.models]
