@@ -109,6 +109,7 @@ def test_compile_run_bench_and_evaluate(tidl):
     np.testing.assert_array_equal(*([list(outputs.values()) for outputs in side] for side in (raw, arrays)))
 
     assert "leave out --scale" in tidl(f"run {both} --data photos --top 1 --scale 1/128", status=1)
+    assert "--input-format wrote" in tidl("run m.onnx m.nv12.onnx.tidl --data photos --top 1", status=1)
     assert "already" in tidl("compile m.nv12.onnx --data photos --input-format rgb", status=1)
     assert "even sides" in tidl(f"{line} --frame-size 95x54", status=1)
     assert "none of rgb" in tidl("compile m.onnx --data photos --input-format yuyv", status=1)

@@ -36,6 +36,7 @@ def written(name, text, encoding="utf-8"):
         ",id,class_name,class_id\n0,a,cat,3\n1,b 2,dog,1\n2,e\u0301,emu,2\n",
         "# by class\n3\tC:\\data\\val\\a.jpg\n1\tC:\\data\\val\\b 2.jpg\n2\tC:\\data\\val\\é.png\n",
         "label\n3\n1\n2\n",
+        "file,width,label\n,px,\na.jpg,9,3\nb 2.jpg,9,1\né.png,9,2\n",
     ],
 )
 def test_lists_of_classes(text, encoding):
@@ -55,6 +56,7 @@ def test_names_json_and_arrays():
     [
         ("a.jpg,3\nb 2.jpg,1.234\né.png,2\n", "line 2"),
         ("a.jpg,3,4\n", "which cell"),
+        ("file,width,label\na.jpg,3,\n", "none of"),
         ("a.jpg 3\na.jpg 4\n", "twice"),
         ("3\n1\n", "2 entries for 3"),
     ],
@@ -114,6 +116,7 @@ def test_class_names_and_maps():
     }.items():
         assert read_class_names(written(name, text)) == {0: "cat", 1: "sea lion"}
     assert read_label_map(written("map.csv", "label;class\n7;0\nsea lion;1\n")) == {7: 0, "sea lion": 1}
+    assert read_label_map(written("map.csv", "Our map\n\nclass,label\n0,7\n")) == {7: 0}
 
 
 def test_numberings():
@@ -127,6 +130,9 @@ def test_numberings():
     assert chosen(numbers, 10, given={5: 0}) == {5: 0}
     coco = Labels("boxes", {}, [1, 9], order=[1, 4, 9])
     assert (chosen(coco, 3), chosen(coco, 10)) == ({1: 0, 9: 2}, {1: 1, 9: 9})
+    yolo, people = Labels("boxes", {}, [0, 11, 79]), [(0, 0)] * 9
+    assert chosen(yolo, None, [*people, (11, 12), (79, 89), (79, 89)]) == {0: 0, 11: 12, 79: 89}
+    assert chosen(yolo, 91, [(0, 1), (11, 13), (79, 90)]) == {0: 1, 11: 13, 79: 90}
     folders = Labels(
         "classes", {}, ["Sea_lion", "n01440764"], {x: x for x in ("Sea_lion", "n01440764")}, ["Sea_lion", "n01440764"]
     )

@@ -16,6 +16,7 @@ Window = tuple[float, float, float, float]  # left, top, right, bottom
 
 MAX_SIDE = 16384
 METADATA_PREFIX = "tidl_ep.camera."  # and then the input's name
+NODE_MARK = "/tidl_ep.camera"  # in the names of the nodes that prepare a frame
 LUMA = {"bt601": (0.299, 0.587, 0.114), "bt709": (0.2126, 0.7152, 0.0722)}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper, version_converter
 
-from .._data.cameras import LUMA, MAX_SIDE, METADATA_PREFIX, Camera, Intake, Size
+from .._data.cameras import LUMA, MAX_SIDE, METADATA_PREFIX, NODE_MARK, Camera, Intake, Size
 from .._data.images import Preprocessing, image_axes, window_of
 from .._data.inputs import Input, model_inputs
 from .._files import Error
@@ -73,7 +73,7 @@ class _Front:
         self._model, self._target = model, target
         self._batch, self._channels, self._height, self._width = image_axes(target)
         self._nodes: list[onnx.NodeProto] = []
-        self._prefix = f"{target.name}/tidl_ep.camera"
+        self._prefix = target.name + NODE_MARK
 
     def build(self, camera: Camera, rule: Preprocessing) -> None:
         size = self._network_size(camera, rule)

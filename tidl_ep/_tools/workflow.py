@@ -11,11 +11,11 @@ import numpy as np
 from .._compiler.session import Steering, steered
 from .._compiler.target.score import ScoreTarget
 from .._compiler.write.record import Record
-from .._data.cameras import Camera
+from .._data.cameras import NODE_MARK, Camera
 from .._data.frames import Data, Frame, find_frames
 from .._data.images import Preprocessing, changed_fields
 from .._data.inputs import Input, model_inputs
-from .._files import write_file
+from .._files import Error, write_file
 from .._importers.camera_input import with_camera_input
 from .._importers.formats import read_model
 from .._plugin import COMPILATION_PROVIDER
@@ -48,7 +48,11 @@ def image_rule(images: Images, artifacts: FilePath | None = None) -> Preprocessi
 
 
 def frames_for(model: FilePath, data: Data, images: Images, artifacts: FilePath | None = None) -> list[Frame]:
-    return find_frames(data, inputs_of(model), image_rule(images, artifacts), stored=not images)
+    inputs = inputs_of(model)
+    nodes = [] if artifacts is None or any(x.intake for x in inputs) else open_artifacts(artifacts).record.nodes
+    if any(NODE_MARK in node.name for node in nodes):
+        raise Error(f"{artifacts} is for the model that --input-format wrote, NAME.FORMAT.onnx; give that, not {model}")
+    return find_frames(data, inputs, image_rule(images, artifacts), stored=not images)
 
 
 @contextmanager

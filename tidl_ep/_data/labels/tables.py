@@ -3,8 +3,10 @@
 import csv
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +29,7 @@ def read_json(path: Path) -> Any:
 
 
 def key_of(cell: object) -> Key:
-    text = str(cell).strip().strip(_QUOTES)
+    text = unicodedata.normalize("NFC", str(cell)).strip().strip(_QUOTES)
     number = class_number(text)
     return text if number is None else number
 
@@ -66,7 +68,7 @@ def read_class_table(path: Path, subjects: Subjects) -> Labels:
 
     rows, column = best
     named = [(n, cells) for n, cells in rows if len(cells) > column and _is_image(cells[column], matcher)]
-    above = [cells for number, cells in rows if number < named[0][0] and len(cells) > column]
+    above = [cells for n, cells in rows if n < named[0][0] and len(cells) > max(column, 1) and _names_a_class(cells)]
     wanted = _class_column(path, named, column, above[-1] if above else [])
     entries = [(n, cells[column], key_of(cells[wanted])) for n, cells in named if "".join(cells[wanted : wanted + 1])]
     words = [(number, key) for number, _, key in entries if isinstance(key, str)]
@@ -105,10 +107,13 @@ def read_label_map(path: Path) -> dict[Key, int]:
     else:
         lines = [(n, re.fullmatch(r"(.*?)[\s:,;=]+([^\s:,;=]+)[\s,;]*", line)) for n, line in _lines(read_text(path))]
         pairs = [(f"line {n}", match[1], match[2]) if match else (f"line {n}", "", "") for n, match in lines]
-        pairs = pairs[1:] if len(pairs) > 1 and isinstance(key_of(pairs[0][2]), str) else pairs  # a heading
+        headings = list(takewhile(lambda pair: isinstance(key_of(pair[2]), str), pairs[:-1]))
+        pairs = pairs[len(headings) :]
+        if any("class" in key.lower() and "label" in value.lower() for _, key, value in headings):
+            pairs = [(where, value, key) for where, key, value in pairs]
     numbers = {}
     for where, key, value in pairs:
-        if not isinstance(number := key_of(value), int):
+        if not isinstance(number := key_of(value), int) or key == "":
             raise Error(f"{path}, {where}: expected a label and then the model's class number")
         numbers[key_of(key)] = number
     if not numbers:
@@ -147,9 +152,13 @@ def _is_image(cell: str, matcher: Matcher) -> bool:
     return has_image_suffix(cell) or matcher.closeness(cell) > 0
 
 
+def _names_a_class(cells: Sequence[str]) -> bool:
+    return any(map(CLASS_HEADING.search, cells))
+
+
 def _class_column(path: Path, rows: Sequence[_Row], image: int, header: Sequence[str]) -> int:
     filled = sorted({column for _, cells in rows for column, cell in enumerate(cells) if cell and column != image})
-    headed = [column for column in filled if column < len(header) and CLASS_HEADING.search(header[column])]
+    headed = [column for column, name in enumerate(header) if column != image and CLASS_HEADING.search(name)]
     columns = headed or [column for column in filled if column > image] or filled
     if len(headed) > 1:  # a number beside its name
         first = rows[0][1]

@@ -108,7 +108,8 @@ def evaluate(
                     keep(worst, (change, -count, sample, fit, answers))
         before, after = map(metric.scores, tallies)
         ends = metric.intervals(*tallies).clip(-before[:, None], 100 - before[:, None])
-    rows = np.column_stack([before, after, after - before, ends]).round(4).tolist()
+    low, high = np.minimum(ends[:, 0], after - before), np.maximum(ends[:, 1], after - before)
+    rows = np.column_stack([before, after, after - before, low, high]).round(4).tolist()
     scores = [Score(name, *row) for name, row in zip(metric.names, rows, strict=True)]
     if scores[0].in_float < _SUSPICIOUS_SCORE:
         log.warning("float itself scores only %.1f; check the image flags, the labels and --layout", scores[0].in_float)

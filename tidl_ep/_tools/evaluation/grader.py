@@ -104,6 +104,8 @@ class Grader:
         count = self.reading.classes
         self.metric: Metric[Any, Any] = TopK(count, names)
         if self.reading.kind == "mask":
+            if isinstance(label_map, Mapping) and (words := [key for key in label_map if isinstance(key, str)]):
+                raise Error(f"masks hold numbers, but --label-map has the label '{words[0]}'")
             self.metric = MeanIoU(count, names, label_map=label_map)
         elif self.reading.kind == "boxes":
             coco_module("cocoeval")

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ..._data.labels.matching import Key, Labels, plain
 from ..._data.notes import some_of
 from ..._files import Error
@@ -12,6 +14,7 @@ from ..._files import Error
 log = logging.getLogger(__name__)
 
 _IMAGENET_WITH_BACKGROUND = 1001
+_COCO_NUMBERS = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
 
 
 class Numbering(NamedTuple):
@@ -50,9 +53,12 @@ def choose_numbering(
         )
     chosen = fitting[0]
     if any(other.classes != chosen.classes for other in fitting) and len(pairs := answers()) >= 3:
-        hits = [sum(x.classes.get(key) == number for key, number in pairs) for x in fitting]
-        if 2 * max(hits) >= len(pairs) and max(hits) > 2 * hits[0]:
-            chosen = fitting[hits.index(max(hits))]
+        hits = [np.array([x.classes.get(key) == number for key, number in pairs]) for x in fitting]
+        best = int(np.argmax([each.sum() for each in hits]))
+        # Numberings may agree on the commonest classes, so only the labels on which they differ can decide.
+        gained, lost = (hits[best] & ~hits[0]).sum(), (hits[0] & ~hits[best]).sum()
+        if hits[best].mean() >= 0.5 and gained >= 3 and gained > 2 * lost:
+            chosen = fitting[best]
     if given is None and chosen.description not in ("by their numbers", "by their names"):
         log.info("labels are matched to the model's classes %s; --label-map sets another way", chosen.description)
     if left_out := [labels.names.get(key, str(key)) for key in labels.keys if key not in chosen.classes]:
@@ -89,6 +95,8 @@ def _ways(
     yield "by their numbers", {key: int(key) for key in labels.keys}
     if ranks and not told:
         yield in_order
+    if labels.kind == "boxes" and not told and all(key in range(len(_COCO_NUMBERS)) for key in labels.keys):
+        yield "as COCO's category numbers", {key: _COCO_NUMBERS[int(key)] for key in labels.keys}
 
 
 def _by_name(names: Mapping[int, str]) -> dict[str, int]:
