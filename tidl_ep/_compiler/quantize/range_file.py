@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf import text_format
 
 from ..._files import Error, read_text, write_file
+from ..._protobuf import message_class
 from ..graph.fixed_point import WIDE, Range, range_of
 from ..graph.ir import Graph, Quantization, Tensor
 
@@ -16,7 +17,7 @@ UNSET = float(np.finfo(np.float32).max)
 ELEMENT_TYPES = {"uint8": 0, "int16": 3}  # TI's codes
 LAYER_TYPES = {"conv": "TIDL_ConvolutionLayer", "sum_pool": "TIDL_PoolingLayer", "concat": "TIDL_ConcatLayer"}
 
-ENUMS = {"QuantType": ("SYMMETRIC", "ASYMMETRIC"), "CalibType": ("PERTENSOR", "PERCHANNEL")}
+ENUMS = {"QuantType": {"SYMMETRIC": 0, "ASYMMETRIC": 1}, "CalibType": {"PERTENSOR": 0, "PERCHANNEL": 1}}
 MESSAGES = {
     "Values": {
         "min": "float",
@@ -119,22 +120,4 @@ def _is_set(values: Any) -> bool:
 
 @cache
 def _network_class() -> Any:
-    types = descriptor_pb2.FieldDescriptorProto
-    schema = descriptor_pb2.FileDescriptorProto(name="quantization.proto")
-    for name, choices in ENUMS.items():
-        enum = schema.enum_type.add(name=name)
-        for number, choice in enumerate(choices):
-            enum.value.add(name=choice, number=number)
-    for name, fields in MESSAGES.items():
-        message = schema.message_type.add(name=name)
-        for number, (field_name, declaration) in enumerate(fields.items(), 1):
-            repeated, _, kind = declaration.rpartition(" ")
-            label = types.LABEL_REPEATED if repeated else types.LABEL_OPTIONAL
-            field = message.field.add(name=field_name, number=number, label=label)
-            if kind.islower():
-                field.type = getattr(types, f"TYPE_{kind.upper()}")
-            else:
-                field.type_name = f".{kind}"
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(schema)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Network"))
+    return message_class("Network", MESSAGES, ENUMS)
