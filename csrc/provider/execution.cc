@@ -9,9 +9,14 @@
 #include "provider/network_kernel.h"
 #include "provider/profiler.h"
 #include "provider/provider.h"
+#include "runtime/format.h"
 
 namespace tidl {
 namespace {
+
+bool follows_a_prototxt(const StoredSubgraph& subgraph) {
+  return std::ranges::count(parse(subgraph.network.bytes()).graph.layers, "detect", &LayerDef::kind) > 0;
+}
 
 class ExecutionProvider final : public Provider {
  public:
@@ -92,6 +97,12 @@ class ExecutionProvider final : public Provider {
     if (!unfinished_.empty()) {
       log().warn("the latest calibration into '" + folder_ + "' has had only " + unfinished_ +
                  " frames, so the artifacts of an earlier one are used");
+    }
+    if (!options().text("object_detection:meta_layers_names_list").empty() &&
+        std::ranges::none_of(artifacts_.subgraphs, follows_a_prototxt)) {
+      log().warn(
+          "the object_detection options have no effect: these artifacts were compiled with the model's own tail, and "
+          "keep it");
     }
     if (const TraceSettings trace(options()); trace.writes_files()) log().note("traces go to " + trace.folder);
   }

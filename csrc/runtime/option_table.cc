@@ -8,7 +8,6 @@ using enum OptionUse;
 
 constexpr std::string_view kHardware = "Concerns TI's hardware or its binaries.";
 constexpr std::string_view kInternal = "An undocumented setting of TI's compiler.";
-constexpr std::string_view kDetection = "The model's own decoding and NonMaxSuppression are used.";
 constexpr std::string_view kClosedForm = "Biases are corrected in closed form, in one pass.";
 
 constexpr OptionSpec kTable[] = {
@@ -79,13 +78,23 @@ constexpr OptionSpec kTable[] = {
      "Nodes that stay on the CPU provider. An unnamed node goes by the name of its first output.", names},
     {"allow_list:layer_name", compile, "The only nodes to offload. It cannot be combined with a deny list.", names},
 
-    {"object_detection:meta_arch_type", detection, kDetection},
-    {"object_detection:meta_layers_names_list", detection, kDetection},
-    {"object_detection:confidence_threshold", detection, kDetection},
-    {"object_detection:nms_threshold", detection, kDetection},
-    {"object_detection:top_k", detection, kDetection},
-    {"object_detection:keep_top_k", detection, kDetection},
-    {"object_detection:nms_type", detection, kDetection},
+    {"object_detection:meta_layers_names_list", detection,
+     "TI's prototxt of a detector. Its decoding and suppression replace the model's own tail."},
+    {"object_detection:meta_arch_type", detection,
+     "The family: 3, 4, 5, 6 or 8. The prototxt itself decides among those. With any other, it is not obeyed.", integer,
+     "", "0 to 10"},
+    {"object_detection:confidence_threshold", detection, "The least score of a row, in place of the prototxt's.", real,
+     "", "0 to 1"},
+    {"object_detection:nms_threshold", detection, "The greatest overlap within a class, in place of the prototxt's.",
+     real, "", "0 to 1"},
+    {"object_detection:top_k", detection, "The most candidates of a class, in place of the prototxt's.", integer, "",
+     "1 to 1000000000"},
+    {"object_detection:keep_top_k", detection, "The number of rows, in place of the prototxt's.", integer, "",
+     "1 to 1048576"},
+    {"object_detection:nms_type", detection, "0 is upright boxes. With any other, the prototxt is not obeyed.", integer,
+     "", "0, 1, 2"},
+    {"object_detection:on_mismatch", detection,
+     "What happens when the prototxt decodes otherwise than the model's own tail.", text, "error", "error, warn"},
 
     {"advanced_options:calibration_iterations", none, kClosedForm},
     {"bias_calibration_factor", none, kClosedForm},

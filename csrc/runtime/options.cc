@@ -110,14 +110,12 @@ void check_combinations(const Options& options) {
 
 Options parse_options(const std::map<std::string, std::string>& given, const ListReader& read_list) {
   Options options;
-  bool describes_detector = false;
   for (const OptionSpec& spec : option_table()) {
     const std::string key(spec.key);
     const std::string_view text = given.contains(key) ? trim(given.at(key)) : "";
-    if (spec.use == OptionUse::detection) {
-      describes_detector |= !is_unset(text) && text != "-1";
-    } else if (spec.use != OptionUse::none) {
-      options.values[key] = parse_value(spec, is_unset(text) ? spec.fallback : text, read_list);
+    if (spec.use != OptionUse::none) {
+      const bool unset = is_unset(text) || (spec.use == OptionUse::detection && number_in(text) == -1);
+      options.values[key] = parse_value(spec, unset ? spec.fallback : text, read_list);
     } else if (!is_unset(text)) {
       options.without_effect.push_back(key);
     }
@@ -128,11 +126,6 @@ Options parse_options(const std::map<std::string, std::string>& given, const Lis
     if (std::ranges::count(option_table(), key, &OptionSpec::key)) continue;
     options.warnings.push_back("unknown option '" + key + "' is ignored; the nearest is '" +
                                std::string(nearest_key(key)) + "'");
-  }
-  if (describes_detector) {
-    options.warnings.push_back(
-        "the object_detection options have no effect: the model's own post-processing is used, with the thresholds in "
-        "its graph");
   }
   return options;
 }

@@ -17,7 +17,7 @@ enum class OptionType { flag, integer, real, text, names };
 enum class OptionUse {
   compile,    // The execution provider checks the value and does no more.
   both,       // When compiling and when running.
-  detection,  // Describes post-processing that TI substitutes for the model's own. Draws one warning.
+  detection,  // Like `compile`, but -1 also means unset. These describe a detector's tail.
   none,       // Accepted whatever its value, so that scripts written for TI's tools run unchanged.
 };
 

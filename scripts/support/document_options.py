@@ -19,17 +19,19 @@ Both providers take the same dictionary, so the one used for compiling can be pa
   lacks, and of a denied operator type that does not exist.
 - Names are separated by commas, or given as a Python list. `@path` reads them from a file, one to a line, for names
   that hold commas and for lists longer than ONNX Runtime lets a value be.
+- The `object_detection:` options, which [detectors](detectors.md) explains, also take -1 for unset.
 - Messages go to standard error. `onnxruntime.set_default_logger_severity(3)` leaves only warnings, and 4 none.
 - The environment variable `TIDL_EP_ISA` forces a kernel family, such as `scalar`. Results do not depend on it.
 """
 
+TITLES = {"both": "For compiling and running", "compile": "For compiling", "detection": "For compiling a detector"}
 KINDS = {"flag": "0 or 1", "real": "number", "text": "text", "names": "names"}
 
 
 def render() -> str:
     table = _engine.option_table()
     lines = [INTRODUCTION]
-    for use, title in {"both": "For compiling and running", "compile": "For compiling"}.items():
+    for use, title in TITLES.items():
         lines += [f"## {title}", "", "| Option | Values | Default | Meaning |", "|---|---|---|---|"]
         lines += [
             f"| `{key}` | {allowed or KINDS[kind]} | {default or 'unset'} | {meaning} |"
@@ -39,7 +41,7 @@ def render() -> str:
         lines.append("")
     lines += ["## Accepted without effect", "", "Any value is taken, and the session says that it is ignored.", ""]
     lines += ["| Options | Why |", "|---|---|"]
-    ignored = [(meaning, key) for key, use, *_, meaning in table if use in ("detection", "none")]
+    ignored = [(meaning, key) for key, use, *_, meaning in table if use == "none"]
     for meaning, rows in groupby(ignored, lambda row: row[0]):
         lines.append(f"| {', '.join(f'`{key}`' for _, key in rows)} | {meaning} |")
     return "\n".join(lines) + "\n"

@@ -75,3 +75,32 @@ def test_more_counts_than_the_cache_has_plans():
     executable = Executable(nonzero(f32, 1))
     for count in [*range(300), *range(0, 300, 7)]:
         assert len(executable.run([f32(np.arange(300) < count)])[0]) == count
+
+
+@pytest.mark.parametrize(
+    ("coding", "scores", "changes"),
+    [
+        ("centre_size", "softmax", {"background": 2, "eta": 0.9, "iou_threshold": 0.7}),
+        ("centre_size", "softmax", {"score_threshold": 0.0, "top_k": 9}),
+        ("yolo_v3", "sigmoid", {"top_k_all_classes": 11}),
+        ("yolo_v5", "sigmoid", {"rows": 7, "unit": f32([40, 24])}),
+        ("yolo_x", "sigmoid", {"score_threshold": 1.0}),
+        ("distance_bins", "sigmoid", {"background": 0, "score_threshold": 0.5}),
+    ],
+)
+def test_detect(coding, scores, changes):
+    rng = np.random.default_rng(0)
+    heads = [(rng.integers(-24, 12, (2, *grid, 70)) / 4).astype(f32) for grid in ((3, 5), (3, 5), (2, 1))]
+    heads[0][..., :4] /= 4
+    has_objectness = coding.startswith("yolo")
+    channels = [[0, 1, 0, 3, 2, 1, 7, 1, 0, 69], [0, 5, 6, 7, 8, 0, 20, 3, 1, 0], [2, 0, 16, 32, 48, 2, 64, 1, 2, 69]]
+    settings = {
+        **{"coding": coding, "scores": scores, "classes": 5, "background": -1, "score_threshold": 0.2, "eta": 1.0},
+        **{"iou_threshold": 0.3, "top_k": 99, "top_k_all_classes": 999, "rows": 90, "unit": f32([1, 1])},
+        "channels": np.array([[*row[:8], row[8] if has_objectness else -1, row[9]] for row in channels]),
+        "priors": f32([[30, 20, 8, 7, 0.5, 0.25, 0.1, 0.2, 0.3, 0.4]] * 3) * f32([[1], [1.1], [2]]),
+    } | changes
+    inputs, rows = [Tensor(f"head{i}", head.shape) for i, head in enumerate(heads)], Tensor("rows", (None,) * 3)
+    (actual,) = run_everywhere(Graph(inputs, [rows], [Layer("detect", "tail", inputs, [rows], settings)]), heads)
+    assert_same_bits(actual, [oracle.detect(image, settings) for image in zip(*heads, strict=True)])
+    assert (actual[..., 4] > 0).any() == (settings["score_threshold"] < 1)

@@ -19,20 +19,33 @@ import onnx
 from PIL import Image
 
 with atheris.instrument_imports(
-    include=["tidl_ep._data", "tidl_ep._importers", "tidl_ep._packages", "tidl_ep._compiler.quantize.prototxt"]
+    include=[
+        "tidl_ep._data",
+        "tidl_ep._importers", "tidl_ep._packages",
+        "tidl_ep._compiler.quantize.range_file",
+        "tidl_ep._compiler.detect",
+        "tidl_ep._protobuf",
+    ]
 ):
     from support.caffe_models import NETWORKS, CaffeNet
+    from support.detectors import FAMILIES, detector
+    from support.lowering import lower_whole
     from support.onnx_graphs import GraphBuilder
     from support.tflite_models import CASES, network
 
     from tidl_ep import Error
+    from tidl_ep._compiler.detect.description import NotObeyedError, describe
+    from tidl_ep._compiler.detect.tail import replace_tail
     from tidl_ep._compiler.graph import ir
+    from tidl_ep._compiler.graph.engine import Executable
+    from tidl_ep._compiler.options import Options
     from tidl_ep._compiler.quantize.range_file import RangeFile
     from tidl_ep._data.image_lists import read_image_list
     from tidl_ep._data.images import Picture
     from tidl_ep._data.inputs import Input, model_inputs
     from tidl_ep._data.labels.sources import read_labels
     from tidl_ep._data.labels.tables import read_class_names, read_label_map
+    from tidl_ep._engine import Error as EngineError
     from tidl_ep._importers.caffe.convert import convert_caffe
     from tidl_ep._importers.interface import Request
     from tidl_ep._importers.tflite.convert import convert_tflite
@@ -217,6 +230,25 @@ def package():
     return seeds, read
 
 
+def detector_prototxt():
+    cases = [detector(family) for family in FAMILIES]
+    options = Options.parse({"object_detection:meta_layers_names_list": SUBJECT})
+
+    def read(_):
+        try:
+            description = describe(options, str)
+        except (EngineError, NotObeyedError):
+            return
+        for case in (case for case in cases if f'"{description.heads[0].boxes.tensor}"' in case.prototxt):
+            try:
+                rewritten = replace_tail(case.model, description, str).model
+            except (EngineError, NotObeyedError):
+                continue
+            Executable(lower_whole(rewritten))  # what the reader accepts, the engine must load
+
+    return [case.prototxt for case in cases], read
+
+
 def mutator(seeds):
     """Changes of bytes seldom keep a file readable, so most changes are to whole numbers and lines."""
     lines = sorted({line for seed in seeds for line in seed.encode().splitlines(keepends=True)})
@@ -252,7 +284,7 @@ def mutate_in_place(content, limit, seed):
 
 def main():
     targets = {target.__name__: target for target in (import_config, image_list, labels, caffe, tflite, ranges)}
-    targets |= {"model_folder": model_folder, "package": package}
+    targets |= {"model_folder": model_folder, "package": package, "detector_prototxt": detector_prototxt}
     if len(sys.argv) < 2 or sys.argv[1] not in targets:
         sys.exit(f"name a fuzzer: {', '.join(targets)}")
     folder = Path("build/fuzz", sys.argv[1]).resolve()

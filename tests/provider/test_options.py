@@ -84,14 +84,15 @@ def test_running_needs_no_list_file(compiled):
 
 @pytest.mark.parametrize(("severity", "lines"), [(2, 4), (3, 2), (4, 0)])
 def test_the_session_says_what_it_ignores(compiled, capfd, severity, lines):
-    options = {"object_detection:top_k": 200, "object_detection:meta_arch_type": 6, "platform": "J7", "tensor\nbits": 8}
+    options = {"object_detection:meta_layers_names_list": "gone.prototxt", "platform": "J7", "tensor\nbits": 8}
     ort.set_default_logger_severity(severity)
     try:
         compiled.open(options)
     finally:
         ort.set_default_logger_severity(2)
     said = capfd.readouterr().err.splitlines()
-    expected = ["'tensor?bits' is ignored", "own post-processing", "no effect here: platform", "5 of 5 nodes offloaded"]
+    expected = ["'tensor?bits' is ignored", "no effect here: platform", "model's own tail", "5 of 5 nodes offloaded"]
+    expected = expected if severity == 2 else expected[::2]
     assert len(said) == lines and all(map(str.__contains__, said, expected))
 
 

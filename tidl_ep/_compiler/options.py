@@ -42,6 +42,15 @@ class Options:
     deny_list_layer_name: tuple[str, ...]
     allow_list_layer_name: tuple[str, ...]
 
+    object_detection_meta_layers_names_list: str | None
+    object_detection_meta_arch_type: int | None
+    object_detection_confidence_threshold: float | None
+    object_detection_nms_threshold: float | None
+    object_detection_top_k: int | None
+    object_detection_keep_top_k: int | None
+    object_detection_nms_type: int | None
+    object_detection_on_mismatch: str
+
     warnings: tuple[str, ...]  # of unknown keys, for one
 
     @classmethod

@@ -18,6 +18,7 @@ from .._engine import Error
 from .calibrate.holdout import has_content
 from .calibrate.recording import Recording
 from .calibrate.replay import choose_taps
+from .detect import Detection
 from .graph.running import Frame
 from .lower import TIED_TO_CPU
 from .options import Options
@@ -109,6 +110,7 @@ class Session:
         self._options = Options.parse(given)
         self._recorded_options = {key: value for key, value in given.items() if key not in _LOCATIONS}
         self._settings = Settings.from_options(self._options)
+        self._detection = Detection(self._options)
         self._model_files = ModelFiles.read(model) if model else ModelFiles()
         self._proposal: tuple[onnx.ModelProto, SourceGraph, Partition, list[Group]] | None = None
         self._nodes: list[NodePlace] = []
@@ -121,7 +123,7 @@ class Session:
 
     def partition(self, serialized: bytes, weights_replaced: bool) -> list[Argument]:
         """The boundary of each group, and then of each tap. ONNX Runtime may inline functions and ask again."""
-        model = onnx.load_model_from_string(serialized)
+        model = self._detection.rewrite(onnx.load_model_from_string(serialized))
         graph = read_graph(model)
         placement = self._place(graph)
         taps = choose_taps(graph, placement.groups)
@@ -139,6 +141,7 @@ class Session:
         """The latest partition stands. Returns the commonest reason why a node stays on the CPU."""
         assert self._proposal is not None
         (model, graph, placement, taps), self._proposal = self._proposal, None
+        self._detection.start(placement, log.warn)
         self._nodes = _places(graph, placement)
         self._check_names(graph, log)
         if any(node.is_tied_to_cpu for node in graph.nodes):
@@ -219,6 +222,8 @@ class Session:
     def _finish(self, log: Log) -> None:
         """If this fails, the next run tries again. If only the writing failed, the work is not repeated."""
         assert self._recording is not None
+        if not self._unwritten:
+            self._detection.check(self._recording, log.warn)
         self._unwritten = record, warnings, files = self._unwritten or self._build(self._recording)
         write_files(self._folder, files)
         self._unwritten, self._owes_artifacts = None, False

@@ -11,10 +11,14 @@ def cut_before_decisions(group: Group) -> list[Group]:
     nodes = [node for node in group.nodes if not node.is_folded]
     deciding: set[Node] = set()
     for node in nodes:
-        decides = node.known_type in SELECTIONS | {"TopK"} or any(value.dtype == np.bool_ for value in node.writes)
+        decides = _selects(node) or node.known_type == "TopK" or any(value.dtype == np.bool_ for value in node.writes)
         if decides or any(value.producer in deciding for value in node.reads):
             deciding.add(node)
-    if len(deciding) == len(nodes) or not any(node.known_type in SELECTIONS for node in nodes):
+    if len(deciding) == len(nodes) or not any(map(_selects, nodes)):
         return []
     pieces = [Group.of([node for node in nodes if (node in deciding) == side]) for side in (False, True)]
     return [Group(p.nodes, [value for value in p.inputs if value.constant is None], p.outputs) for p in pieces]
+
+
+def _selects(node: Node) -> bool:
+    return node.known_type in SELECTIONS or node.is_detector

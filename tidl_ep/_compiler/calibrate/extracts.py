@@ -7,9 +7,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from ..graph.engine import Executable
+from ..lower import lower
 from ..read.folding import literal_session
 from ..read.forms.recipe import MICROSOFT, Names
-from ..read.source import Node, Value
+from ..read.source import Group, Node, Value
 
 
 class Extract:
@@ -22,6 +24,11 @@ class Extract:
         replaced: Mapping[Node, Sequence[onnx.NodeProto]] | None = None,
     ) -> None:
         """`libraries` hold custom operators, and `replaced` has other nodes that stand in for some."""
+        self._wanted = [value.name for value in outputs]
+        self._detector = next((_FloatDetector(node) for node in nodes if node.is_detector), None)
+        if self._detector:
+            nodes = [node for node in nodes if not node.is_detector]
+            outputs = [value for value in dict.fromkeys([*outputs, *self._detector.heads]) if value.producer in nodes]
         written = {value for node in nodes for value in node.writes}
         reads = dict.fromkeys(value for node in nodes for value in node.reads if value not in written)
         self.inputs = [value for value in reads if value.constant is None]
@@ -41,11 +48,27 @@ class Extract:
         part.graph.initializer.extend(
             numpy_helper.from_array(v.constant, v.name) for v in reads if v.constant is not None
         )
-        self._session = literal_session(part, libraries)
+        self._session = literal_session(part, libraries) if outputs else None
 
     def run(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        results = self._session.run(self._output_names, {value.name: values[value.name] for value in self.inputs})
-        return dict(zip(self._output_names, results, strict=True))
+        feed = {value.name: values[value.name] for value in self.inputs}
+        arrays = self._session.run(self._output_names, feed) if self._session else []
+        results = dict(zip(self._output_names, arrays, strict=True))
+        if self._detector:
+            results |= self._detector.run({**values, **results})
+        return {name: results[name] for name in self._wanted}
+
+
+class _FloatDetector:
+    """ONNX Runtime has no operator for a prototxt's decoding, so the engine's, which is float, is its own reference."""
+
+    def __init__(self, node: Node) -> None:
+        self.heads, self._outputs = node.reads[: node.attributes["heads"]], node.writes
+        self._executable = Executable(lower(Group([node], self.heads, self._outputs)))
+
+    def run(self, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        results = self._executable.run([values[value.name] for value in self.heads])
+        return {value.name: result for value, result in zip(self._outputs, results, strict=True)}
 
 
 def _declaration(model: onnx.ModelProto, value: Value) -> onnx.ValueInfoProto:

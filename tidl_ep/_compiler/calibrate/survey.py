@@ -7,6 +7,7 @@ from ..graph.engine import Executable
 from ..graph.ir import FLOAT, Graph, Tensor
 from ..graph.queries import expiring
 from ..graph.running import Frame, as_prescribed
+from ..lower.ops.detection import add_stand_ins
 from .prescribed import settle_prescribed
 from .routes import trace_routes
 from .statistics import Peaks, Reading, Summary, clipped_energy
@@ -22,6 +23,8 @@ class Survey:
     def __init__(self, graph: Graph, largest: Frame) -> None:
         """The graph is left as it is. `largest` is a frame in which as few tensors as possible are empty."""
         self.graph, self.needs_headroom = copy_graph(graph), graph.needs_headroom
+        self.output_count = len(graph.outputs)  # any others are only measured
+        add_stand_ins(self.graph)
         self.routes = trace_routes(self.graph, largest)
         settle_prescribed(self.graph, self.routes)
         self.frames: list[Frame] = []  # the user's

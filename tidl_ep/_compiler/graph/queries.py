@@ -38,6 +38,15 @@ def picked(graph: Graph) -> set[Tensor]:
     return tensors
 
 
+def detections(graph: Graph) -> set[Tensor]:
+    """The outputs that a prototxt defines, which are not those of the model's own tail."""
+    tensors: set[Tensor] = set()
+    for layer in graph.layers:
+        if layer.kind == "detect" or tensors.intersection(layer.reads):
+            tensors.update(layer.outputs)
+    return tensors.intersection(graph.outputs)
+
+
 def expiring(graph: Graph) -> dict[Layer, list[Tensor]]:
     """For each layer, the tensors that nothing reads after it."""
     last = {tensor: layer for layer in graph.layers for tensor in variables(layer) + layer.outputs}

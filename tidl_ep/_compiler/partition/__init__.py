@@ -123,7 +123,7 @@ def _try_alone(node: Node, rules: Rules) -> Refusal | None:
         return Refusal("its type is on the deny list", f"take {node.op_type} off deny_list:layer_type")
     if _names(node) & rules.denied_names:
         return Refusal("it is on the deny list", "take it off deny_list:layer_name")
-    if rules.allowed_names and not _names(node) & rules.allowed_names and not node.is_folded:
+    if rules.allowed_names and not _names(node) & rules.allowed_names and not (node.is_folded or node.is_detector):
         return Refusal("it is not on the allow list", "add it to allow_list:layer_name")
     try:
         lower_node(Builder(), node)

@@ -25,12 +25,14 @@ _MOST_ITERATIONS = 1 << 20  # a larger trip count stands for "until the conditio
 
 
 def is_heavy(node: Node) -> bool:
+    if node.is_detector:  # no other provider has it
+        return True
     return any(part.known_type in HEAVY_OPERATORS and not part.is_folded for part in node.plain)
 
 
 def multiply_accumulates(node: Node) -> int:
     """Of one run. A size that is settled at run time counts as 1, and so does an unknown number of iterations."""
-    if node.is_folded:
+    if node.is_folded or node.is_detector:
         return 0
     if node.bodies:
         return _iterations(node) * max(sum(map(multiply_accumulates, body.nodes)) for body in node.bodies)

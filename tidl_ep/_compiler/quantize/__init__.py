@@ -11,6 +11,7 @@ from dataclasses import replace
 from ..calibrate.survey import Survey
 from ..graph.ir import Graph
 from ..progress import Progress
+from ..simplify.dead_code import remove_dead_layers
 from .formats import choose_formats
 from .precision import Planner
 from .precision.allocation import Allocation
@@ -36,7 +37,11 @@ class Quantizer:
 
     def build(self, allocation: Allocation) -> Graph:
         """Its inputs and outputs keep their types."""
-        return self._fitter.fit(self.planner.plan(allocation))
+        graph = self._fitter.fit(self.planner.plan(allocation))
+        if graph.outputs[self.survey.output_count :]:
+            del graph.outputs[self.survey.output_count :]
+            remove_dead_layers(graph)
+        return graph
 
     def write_ranges(self, allocation: Allocation) -> None:
         if self.settings.range_file:

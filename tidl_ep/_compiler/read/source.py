@@ -8,6 +8,8 @@ import onnx
 
 from ..graph.ir import Shape
 
+DETECTOR = ("tidl_ep", "DetectionOutput")  # the domain and type of the node that stands for a prototxt
+
 
 class UnsupportedError(Exception):
     """A node stays on the CPU. The reason and the remedy are shown to the user beside the node's name."""
@@ -107,6 +109,10 @@ class Node:
     def is_folded(self) -> bool:
         """Whether its results are known while compiling, so that nothing is left to compute."""
         return all(value.constant is not None for value in self.writes)
+
+    @property
+    def is_detector(self) -> bool:
+        return (self.domain, self.op_type) == DETECTOR
 
     @property
     def takes_integers(self) -> bool:

@@ -34,7 +34,7 @@ def selected_values(graph: SourceGraph) -> set[Value]:
     """Those whose rows were picked by their scores. The least noise may reorder them, or add and drop a few."""
     values: set[Value] = set()
     for node in graph.nodes:
-        if node.op_type in _SELECTIONS or values.intersection(node.reads):
+        if node.op_type in _SELECTIONS or node.is_detector or values.intersection(node.reads):
             values.update(node.writes)
         elif node.op_type == "TopK":
             values.update(node.writes[1:])

@@ -9,6 +9,7 @@ from typing import Annotated
 import numpy as np
 from typer import Option, Typer
 
+from ..._compiler.graph.queries import detections
 from ..._compiler.target.accuracy import EXACT_DB
 from ..._data.frames import Data, Frame, at_most
 from .. import flags, terminal
@@ -61,9 +62,10 @@ def compare(
     chosen = at_most(frames_for(model, data, images, artifacts), frames)
     compiled, fixed = open_artifacts(artifacts), offloaded_session(model, artifacts, runtime, True)
     reference = float_session(model, wanted_names(compiled.subgraphs), runtime)
-    outputs = _Outputs()
+    replaced = {tensor.name for graph in compiled.subgraphs for tensor in detections(graph)}
+    outputs, comparable = _Outputs(replaced), set(reference.output_names) - replaced
     with plain_errors():
-        probes = [Probe(index, graph, set(reference.output_names)) for index, graph in enumerate(compiled.subgraphs)]
+        probes = [Probe(index, graph, comparable) for index, graph in enumerate(compiled.subgraphs)]
         for frame in with_progress(chosen, "comparing"):
             feed = frame.load()
             floats = feed | reference.run(feed, frame.name)
@@ -73,7 +75,7 @@ def compare(
     layers = [layer for probe in probes for layer in probe.results()]
 
     def worst_db(folder: FilePath, some_frames: Sequence[Frame]) -> float:
-        session, trial = offloaded_session(model, folder, runtime, True), _Outputs()
+        session, trial = offloaded_session(model, folder, runtime, True), _Outputs(replaced)
         for feed in (frame.load() for frame in some_frames):
             trial.add(reference.run(feed), session.run(feed))
         return trial.worst_db
@@ -94,7 +96,8 @@ def _where_loss_starts(layers: Sequence[LayerError], target_db: float) -> LayerE
 
 
 class _Outputs:
-    def __init__(self) -> None:
+    def __init__(self, replaced: set[str]) -> None:
+        self._replaced = replaced  # by a prototxt, which the float model knows nothing of
         self._other_shape: dict[str, int] = {}
         self._real: defaultdict[str, Noise] = defaultdict(Noise)
         self._equal: defaultdict[str, list[float]] = defaultdict(list)
@@ -102,6 +105,7 @@ class _Outputs:
     def add(self, floats: Mapping[str, np.ndarray], fixed: Mapping[str, np.ndarray]) -> None:
         for name, actual in fixed.items():
             comparable = isinstance(actual, np.ndarray) and actual.shape == floats[name].shape
+            comparable &= name not in self._replaced
             self._other_shape[name] = self._other_shape.get(name, 0) + (not comparable)
             if comparable and actual.dtype.kind == "f":
                 self._real[name].add(floats[name], actual)

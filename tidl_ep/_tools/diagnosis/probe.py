@@ -9,8 +9,10 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
+from ... import _engine
 from ..._compiler.graph.engine import Executable
 from ..._compiler.graph.ir import FLOAT, Graph, Layer, Tensor
+from ..._compiler.graph.queries import picked
 from ..._compiler.read.forms.halves import widened
 from ..._compiler.write.pictures import stored_type
 from ..._files import Error
@@ -122,6 +124,9 @@ class Probe:
         self._index, self._graph, self._executable = index, graph, Executable(graph)
         writers = graph.producers()
         known = {tensor for tensor in writers if _is_comparable(tensor) and tensor.onnx_name in available}
+        # Behind a selection the rows need not be float's, so only what is rounded there is worth a look.
+        self._picked = picked(graph)
+        known -= {tensor for tensor in self._picked if not tensor.quantization}
         self._watches = {}
         for tensor in (tensor for tensor in writers if tensor in known):
             part = _part_before(tensor, graph, writers, known)
@@ -135,10 +140,15 @@ class Probe:
             if not (watch := self._watches.get(tensor)):
                 return
             expected = widened(floats[tensor.onnx_name or ""]).transpose(tensor.layout)
+            rounded[tensor] = stored
             if expected.size != stored.size:  # a size that depends on values, which rounding has changed
-                rounded[tensor] = stored
                 return
-            (alone,) = watch.alone.run([rounded[source] for source in watch.sources])
+            try:
+                (alone,) = watch.alone.run([rounded[source] for source in watch.sources])
+            except _engine.Error:
+                if tensor in self._picked:  # its sources differ in their rows
+                    return
+                raise
             rounded[tensor] = watch.add(Codec(tensor), expected.ravel(), stored, alone)
 
         self._executable.run(inputs, observe=observe)

@@ -39,6 +39,7 @@ def output_parts(graph: Graph) -> list[Tensor]:
     parts = set(graph.outputs)
     for layer in reversed(graph.layers):
         parts.update(variables(layer) if layer.has(Trait.FINDS_ROWS) else ())
+        parts.difference_update(layer.outputs if layer.kind == "detect" else ())  # it has stand-ins
         if parts.intersection(layer.outputs) and (moves_data(layer) or not reals(layer.outputs)):
             parts.difference_update(layer.outputs)
             parts.update(moved_inputs(layer) or variables(layer))
