@@ -16,8 +16,8 @@ ROOT = Path(__file__).parent.parent
 # Each may use those before it.
 CPP_FOLDERS = ["base", "kernels", "ops", "runtime", "provider"]
 PYTHON_PACKAGES = ["_launch", "_packages", "_drawing", "_compiler", "_data", "_importers", "_tools"]
-COMPILER_STAGES = ["graph", "read", "lower", "partition", "simplify", "calibrate", "detect", "quantize", "target", "write"]
-COMPILER_STAGES += ["export"]
+COMPILER_STAGES = ["graph", "read", "lower", "partition", "simplify", "calibrate", "detect", "quantize", "target"]
+COMPILER_STAGES += ["write", "export"]
 QUANTIZER_STAGES = ["formats", "ranges", "precision", "weights"]
 
 

@@ -21,7 +21,8 @@ from PIL import Image
 with atheris.instrument_imports(
     include=[
         "tidl_ep._data",
-        "tidl_ep._importers", "tidl_ep._packages",
+        "tidl_ep._importers",
+        "tidl_ep._packages",
         "tidl_ep._compiler.quantize.range_file",
         "tidl_ep._compiler.detect",
         "tidl_ep._protobuf",

@@ -1,8 +1,10 @@
+import copy
 import re
 
 import numpy as np
 import onnx
 import pytest
+from onnx import helper
 from support.detectors import FAMILIES, HEIGHT, WIDTH, detector
 from support.engine import assert_same_bits
 from support.onnx_graphs import run_on_cpu
@@ -80,6 +82,37 @@ def test_other_outputs_and_heads_on_the_cpu(compiled):
     assert "Conv" in compiled.outcome.on_cpu and "NonMaxSuppression" not in compiled.outcome.on_cpu
     np.testing.assert_allclose(head, own_head, atol=1e-5)
     np.testing.assert_allclose(table(outputs)[: len(table(own))], table(own), atol=1e-3)
+
+
+def test_a_tail_with_a_branch_that_reads_another_input(compiled):
+    case = detector("yolo_x", "one")
+    g, (rows,) = case.g, (info.name for info in case.model.graph.output)
+    node, result = helper.make_node("Identity", [rows], ["copy"]), helper.make_tensor_value_info("copy", 1, [None, 6])
+    body = helper.make_graph([node], "body", [], [result])
+    wanted = g.op("Greater", g.op("Add", g.input([], 1, 2), g.op("Cast", g.op("Size", "x0"), to=1)), 0.0)
+    final = g.op("If", wanted, then_branch=body, else_branch=body)
+    case.model, case.prototxt = g.model(final), case.prototxt.replace(rows, final)
+    (actual,) = compiled(case)
+    (expected,) = run_on_cpu(case.model, compiled.frames[0])
+    assert (actual.shape, compiled.outcome.on_cpu) == ((150, 6), set())
+    np.testing.assert_allclose(actual[: len(expected)], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["yolo_x", "retinanet"])
+def test_a_model_that_rounds_its_heads(compiled, family):
+    case = detector(family)
+    nodes, pair = [], [case.g.constant(0.125), case.g.constant(np.uint8(128))]
+    for node in case.model.graph.node:
+        nodes.append(copy.copy(node))
+        if node.op_type == "Conv":
+            name, nodes[-1].output[0] = node.output[0], f"{node.name}/raw"
+            nodes.append(helper.make_node("QuantizeLinear", [f"{node.name}/raw", *pair], [f"{node.name}/codes"]))
+            nodes.append(helper.make_node("DequantizeLinear", [f"{node.name}/codes", *pair], [name]))
+    case.g.nodes = nodes
+    case.model = case.g.model(*(info.name for info in case.model.graph.output))
+    rows = table(compiled(case, {"tensor_bits": 16}, frames=case.g.frames(2)))
+    expected = table(run_on_cpu(case.model, compiled.frames[0]))
+    assert np.mean([np.abs(rows - row).max(1).min() < 1 for row in expected]) > 0.7
 
 
 def test_the_decoding_never_falls_to_the_cpu(compiled):

@@ -153,9 +153,7 @@ class _Comparison:
         ends = [replace(found, logits={label: CONFIDENT}) for label in self._labels[:1] + self._labels[-1:]]
         labels = self._planter.changes(*ends) if ends else None
         if labels is not None and labels.shape == (2, 1) and (shift := labels[0, 0] - self._labels[0]):
-            self._warn(
-                f"the labels will be the classes' indices, as TI's are, but the model's own tail adds {shift:g}"
-            )
+            self._warn(f"the labels will be the classes' indices, as TI's are, but the model's own tail adds {shift:g}")
 
     def _background(self) -> Iterator[str]:
         background = self._settings["background"]

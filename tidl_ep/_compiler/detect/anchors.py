@@ -8,8 +8,9 @@ import numpy as np
 
 from ..graph.ir import FLOAT, INDEX
 from ..lower.ops.detection import BINS
+from ..read.forms.halves import HALF_TYPES
 from ..read.source import Value
-from .description import Description, Head, Name, Pair, Size
+from .description import Description, Head, Name, NotObeyedError, Pair, Size
 
 
 class Channels(NamedTuple):
@@ -69,6 +70,8 @@ def _head_tensor(name: Name, values: Mapping[str, Value]) -> Value:
             "merged that node with the next, ORT_DISABLE_ALL keeps it"
         )
     shape = value.known_shape
+    if value.dtype in HALF_TYPES:
+        raise NotObeyedError(name.field.says(f"'{name.tensor}' is {value.dtype}, and the engine decodes only float32"))
     if value.dtype != FLOAT or value.constant is not None or shape is None or len(shape) != 4:
         raise name.field.error(f"'{name.tensor}' is not a head, which is float32 and NCHW; it has the shape {shape}")
     if not all(shape[1:]):
