@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
-from support.detectors import FAMILIES, HEIGHT, WIDTH, detector
+from support.detectors import FAMILIES, HEIGHT, THRESHOLD, WIDTH, detector
 from support.engine import assert_same_bits
 from support.onnx_graphs import run_on_cpu
 from support.sessions import Level, Refusal, compile_model, open_session, run_with_placement, settings
@@ -209,3 +209,17 @@ def test_the_tools_take_both_kinds_of_tail(tmp_path, follows_file):
     result = tidl_ep.compare(model, tmp_path, frames, advise=False)
     assert min(layer.db for layer in result.layers) > 20
     assert not follows_file or result.outputs[0].other_shape == 2
+
+
+def test_evaluate_reads_rows_in_the_place_of_raw_candidates(tmp_path):
+    case, model = detector("yolo_v8", "dense"), tmp_path / "m.onnx"
+    onnx.save(case.model, model)
+    (tmp_path / "m.prototxt").write_text(case.prototxt)
+    frames = case.g.frames(2)
+    compile_model(model, tmp_path, frames[:1], {**FLOAT, FILE: tmp_path / "m.prototxt"})
+
+    def decoder(outputs, _):
+        rows = next(iter(outputs.values())).reshape(-1, 8)
+        return np.array([[*row[:4], row[4 + k], k] for row in rows for k in range(4) if row[4 + k] > THRESHOLD])
+
+    assert tidl_ep.evaluate(model, tmp_path, frames, scoring=tidl_ep.Scoring(decoder=decoder)).scores[0].compiled > 50

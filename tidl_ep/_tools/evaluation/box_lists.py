@@ -39,6 +39,15 @@ def listed_readings(examples: Sequence[Example]) -> Iterator[Reading]:
             yield from _beside_matrix(name, others[0], examples)
 
 
+def prototxt_rows(outputs: Outputs, in_float: Outputs) -> Boxes | None:
+    """The final boxes, if a prototxt has put them in the place of an output that lists raw candidates in float."""
+    for name, array in outputs.items():
+        if array.shape[-1:] == (6,) and name in in_float and in_float[name].ndim > 1 and in_float[name].shape[-1] != 6:
+            rows = _rows(outputs, name)
+            return Boxes(rows[:, :4], rows[:, 4], _classes(rows[:, 5])).where(rows[:, 5] >= 0)
+    return None
+
+
 def _rows(outputs: Outputs, name: str) -> np.ndarray:
     return outputs[name].reshape(-1, outputs[name].shape[-1]).astype(np.float64)
 

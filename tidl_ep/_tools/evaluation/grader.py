@@ -21,6 +21,7 @@ from ..._files import Error
 from ..._sampling import evenly_spaced
 from ..sessions import FilePath, Session
 from .average_precision import AveragePrecision
+from .box_lists import prototxt_rows
 from .layouts import LAYOUTS, Decoder, choose_reading, decoder_reading, load_decoder
 from .mean_iou import MeanIoU
 from .metric import Metric
@@ -94,6 +95,7 @@ class Grader:
         known = None if labels is None else read_labels(labels, pictures)
 
         examples = self._examples(samples)
+        self._example = examples[0].outputs
         kind = known.kind if known else None
         self.reading = decoder_reading(decoder, examples) if decoder else choose_reading(examples, scoring.layout, kind)
         if kind not in (None, self.reading.kind):
@@ -133,7 +135,10 @@ class Grader:
         return Fit(size, size, (0, 0, *size))
 
     def answer(self, outputs: Outputs, sample: Sample, fit: Fit) -> Any:
-        result = self.reading.read(self._share_of(outputs, sample), fit.seen)
+        share = self._share_of(outputs, sample)
+        if self.reading.kind == "boxes" and len(share) == 1 and (rows := prototxt_rows(share, self._example)) is not None:
+            return self.metric.answer(chosen_boxes(rows, self._scoring.min_score, None), fit)
+        result = self.reading.read(share, fit.seen)
         if self.reading.kind == "boxes":
             overlap = self._scoring.nms_iou if self.reading.overlaps else None
             result = chosen_boxes(result, self._scoring.min_score, overlap)
