@@ -56,11 +56,18 @@ def test_tensors_that_become_one_give_the_same_bits_also_in_a_context_model(twin
     np.testing.assert_array_equal(open_session(context, None).run(None, feed), expected)
 
 
-def test_the_plugin_allocates_nothing_in_a_steady_run(twin_outputs, tmp_path):
+@pytest.mark.parametrize("selects_rows", [False, True])
+def test_the_plugin_allocates_nothing_in_a_steady_run(twin_outputs, tmp_path, selects_rows):
+    path = twin_outputs[2]
+    if selects_rows:
+        g, path = GraphBuilder(), tmp_path / "m.onnx"
+        x = g.conv(g.input([1, 3, 8, 8], declared=[1, 3, "h", "w"]), 3, 8)
+        onnx.save(g.model(g.op("GatherND", x, g.op("Transpose", g.op("NonZero", g.op("Greater", x, 0.0))))), path)
+        compile_model(path, None, [*g.frames(), {"x0": np.ones((1, 3, 8, 8), "f")}])
     counter = tmp_path / "count_allocations.so"
     source = Path(__file__).with_name("count_allocations.cc")
     subprocess.run([os.getenv("CXX", "c++"), "-std=c++17", "-shared", "-fPIC", source, "-o", counter], check=True)
-    command = [sys.executable, "-c", COUNT_ALLOCATIONS, twin_outputs[2]]
+    command = [sys.executable, "-c", COUNT_ALLOCATIONS, path]
     first, steady = map(int, subprocess.check_output(command, env=os.environ | {"LD_PRELOAD": str(counter)}).split())
     assert first > 0 and steady == 0
 

@@ -136,7 +136,11 @@ class Grader:
 
     def answer(self, outputs: Outputs, sample: Sample, fit: Fit) -> Any:
         share = self._share_of(outputs, sample)
-        if self.reading.kind == "boxes" and len(share) == 1 and (rows := prototxt_rows(share, self._example)) is not None:
+        if (
+            self.reading.kind == "boxes"
+            and len(share) == 1
+            and (rows := prototxt_rows(share, self._example)) is not None
+        ):
             return self.metric.answer(chosen_boxes(rows, self._scoring.min_score, None), fit)
         result = self.reading.read(share, fit.seen)
         if self.reading.kind == "boxes":
