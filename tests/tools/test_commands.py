@@ -74,6 +74,7 @@ def test_image_flags_are_stored_and_given_ones_win(classifier, tidl):
     assert stored["scores:0"].max() == pytest.approx(scores("")[0]) != plain["scores:0"].max()
 
     tidl("compile m.onnx --data photos --scale 1/255 --bgr --resize-to 40 -o bgr --option accuracy_level=0")
+    assert tidl("inspect bgr --json")["images"] == {"scale": [1 / 255], "bgr": True, "resize_to": [40, 40]}
     assert scores("", "bgr") == scores("--bgr --resize-to 40", "bgr") != scores("--rgb", "bgr")
 
 

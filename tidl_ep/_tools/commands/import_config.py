@@ -12,6 +12,7 @@ import numpy as np
 from typer import Argument, Context, Typer
 
 from ..._compiler.write.artifacts import TEMP_DIR, network_name
+from ..._data.images import Preprocessing
 from ..._data.inputs import model_inputs
 from ..._files import Error, write_file
 from ..._importers.ti_config.keys import Config, read_config
@@ -70,7 +71,8 @@ def import_config(
     frames, content = prepared.frames, prepared.model.SerializeToString()
     with tempfile.TemporaryDirectory() as scratch:  # an earlier import's model stays as long as its artifacts do
         write_file(draft := Path(scratch, model.name), content)
-        placement = Placement.of(compile_frames(draft, frames, folder, options, runtime).nodes)
+        images = prepared.images if len(model_inputs(prepared.model)) == 1 else Preprocessing()
+        placement = Placement.of(compile_frames(draft, frames, folder, options, runtime, images=images).nodes)
     write_file(model, content)
     if placement.subgraphs == 0:
         log.warning("nothing is offloaded, so %s and %s are not written", network, job.parameters_file)

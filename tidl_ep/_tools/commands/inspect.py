@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -60,6 +60,7 @@ class Inspection:
     placement: Placement
     target_cpu: str = DEFAULT_CPU
     estimated_ms: float | None = None  # of the subgraphs, on one core of that CPU
+    images: dict[str, object] = field(default_factory=dict)  # the image flags that are stored
 
 
 def inspect(
@@ -88,6 +89,7 @@ def inspect(
         version=record.version,
         onnxruntime_version=record.onnxruntime_version,
         options=record.options,
+        images=record.images,
         calibration_frames=record.frames,
         weight_bytes=sum(layer.weight_bytes for layer in layers),
         arena_bytes=_total(arenas),
@@ -183,7 +185,8 @@ def _view(result: Inspection) -> View:
         summary.append(f"One run: {work} multiply-accumulates, an arena of {arena} bytes, traffic of {traffic} bytes.")
     if result.estimated_ms:
         summary.append(f"The cost model expects about {result.estimated_ms:.3g} ms on one core of {result.target_cpu}.")
-    return View([layers, options], summary)
+    images = Table("Image flags", ["Flag", "Value"], [], [[name, str(x)] for name, x in result.images.items()])
+    return View([layers, options, images], summary)
 
 
 @content_of.register
