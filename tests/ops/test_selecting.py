@@ -22,6 +22,13 @@ def test_ties_are_ordered_as_in_onnx_runtime(centred, settings):
     assert kinds(graph) == ["suppression"] * 2
 
 
+def test_the_scores_are_never_transposed():
+    g = GraphBuilder()
+    scores = g.op("Transpose", g.input([2, 40, 3]), perm=[0, 2, 1])
+    kept = g.op("NonMaxSuppression", g.input([2, 40, 4]), scores, [5], [0.5], [0.5])
+    assert "transpose" not in kinds(assert_lowers(g.model(g.op("GatherND", scores, kept)), *g.frames(2)))
+
+
 def test_settings_that_are_inputs():
     g = GraphBuilder()
     inputs = g.input([1, 50, 4]), g.input([1, 2, 50]), g.input([1], 0, 30, np.int64), g.input([], 0, 1), g.input([1])

@@ -34,9 +34,13 @@ def gather_elements(builder: Builder, node: Node) -> None:
 @lowers("GatherND")
 def gather_nd(builder: Builder, node: Node) -> None:
     """Any number of batch axes. The last size of the indices is static."""
-    data, indices = _data_and_indices(builder, node, None)
+    x, indices = node.input(), cast(builder, builder.read(node.input(1)), INDEX)
     batch_axes, depth = node.attributes.get("batch_dims", 0), indices.channels
     require(depth is not None, "the last size of its indices may change")
+    if indices.shape and not batch_axes and depth == x.rank:  # to pick single elements, only the indices need to move
+        data, indices = builder.read(x, builder.layout_of(x)), gather(builder, indices, builder.layout_of(x), -1)
+    else:
+        data = builder.read(x)
     shape = indices.shape[:-1] + data.shape[batch_axes + depth :]
     require_rank(len(shape))
     builder.write(node.output(), builder.layer("gather_nd", [data, indices], shape, data.dtype, batch_axes=batch_axes))
