@@ -46,6 +46,7 @@ class CompilationProvider final : public Provider {
   }
 
   std::vector<Region> find_regions(const HostGraph& graph) override;
+  void keep_body(const std::string& fused_node) override;
   void start() override;
   std::unique_ptr<Kernel> make_kernel(size_t subgraph, const Ports& ports, OrtNode**) override;
   std::string why_nothing_is_offloaded() const override { return reason_; }
@@ -73,6 +74,7 @@ class CompilationProvider final : public Provider {
   bool opened_ = false;
   std::atomic<bool> interrupted_ = false;
   std::vector<std::string> descriptions_;  // Of each subgraph, as its io file will hold it.
+  size_t kept_regions_ = 0;                // In bodies.
   std::string reason_ = "it has no nodes";
   std::binary_semaphore turn_{1};
 };
@@ -104,8 +106,6 @@ class CalibrationKernel final : public Kernel {
 void CompilationProvider::open(const HostGraph& graph) {
   require(!wants_context_model(settings()), "'ep.context_enable' belongs to a session with ", kExecutionProvider,
           "; compile first, without it");
-  require(find_context_nodes(graph).empty(), "this EPContext model is compiled already; run it with ",
-          kExecutionProvider);
   const std::string folder = artifacts_folder(graph), model = graph.model_path();
   std::string request = key_value_line("folder", {folder}) + key_value_line("model", {model}) +
                         key_value_line("verbose", {std::to_string(log().shows_notes())});
@@ -118,11 +118,15 @@ void CompilationProvider::open(const HostGraph& graph) {
 
 std::vector<Region> CompilationProvider::find_regions(const HostGraph& graph) {
   require_exportable(graph);
+  require(find_context_nodes(graph).empty(), "this EPContext model is compiled already; run it with ",
+          kExecutionProvider);
   if (!opened_) open(graph);
   std::vector<Boundary> boundaries;
   size_t subgraphs = 0;
   const bool replaced = settings().replaced_weights->replaces_files_of(graph.model_path());
-  const std::string model = export_model(graph), facts = key_value_line("weights_replaced", {std::to_string(replaced)});
+  const std::string model = export_model(graph),
+                    facts = key_value_line("weights_replaced", {std::to_string(replaced)}) +
+                            key_value_line("body", {graph.is_body() ? graph.label() : ""});
   const int64_t size = model.size();
   call("partition", {{from_record(facts), {ort::kUint8, {&size, 1}, std::as_bytes(std::span(model))}}},
        [&](Tensors groups) {
@@ -139,6 +143,7 @@ std::vector<Region> CompilationProvider::find_regions(const HostGraph& graph) {
   descriptions_.clear();
   for (const Boundary& boundary : boundaries) {
     Region& region = regions.emplace_back(find_region(graph, boundary));
+    region.number = kept_regions_ + regions.size() - 1;
     if ((region.is_tap = regions.size() > subgraphs)) continue;
     std::string& description = descriptions_.emplace_back(key_value_line("hash", {hash_of(region)}));
     for (const auto& [side, values] : {std::pair{"input", &region.inputs}, std::pair{"output", &region.outputs}}) {
@@ -148,6 +153,14 @@ std::vector<Region> CompilationProvider::find_regions(const HostGraph& graph) {
     }
   }
   return regions;
+}
+
+void CompilationProvider::keep_body(const std::string& fused_node) {
+  const std::string facts = key_value_line("node", {fused_node});
+  std::vector<HostTensor> arguments = {from_record(facts)};
+  for (const std::string& text : descriptions_) arguments.push_back(from_record(text));
+  call("keep_body", arguments);
+  kept_regions_ += descriptions_.size();
 }
 
 void CompilationProvider::start() {

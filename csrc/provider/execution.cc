@@ -1,6 +1,7 @@
 // The execution provider. It finds the stored subgraphs in the model, and never calls Python.
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "provider/compatibility.h"
@@ -14,7 +15,12 @@
 namespace tidl {
 namespace {
 
+constexpr const char* kBodiesNeedFolder =
+    "an EPContext model leaves the bodies of If, Loop and Scan to the CPU provider; to offload them, ship the "
+    "artifacts folder";
+
 bool follows_a_prototxt(const StoredSubgraph& subgraph) {
+  if (!subgraph.body.empty()) return false;  // Its network has gone to its kernel already.
   return std::ranges::count(parse(subgraph.network.bytes()).graph.layers, "detect", &LayerDef::kind) > 0;
 }
 
@@ -33,18 +39,54 @@ class ExecutionProvider final : public Provider {
   std::vector<Region> find_regions(const HostGraph& graph) override {
     model_path_ = graph.model_path();
     is_qdq_ = std::ranges::count(graph.nodes, "DequantizeLinear", &HostNode::op_type) > 0;
+    if (graph.is_body()) return match_body(graph);
     const std::vector<const HostNode*> context_nodes = find_context_nodes(graph);
     if (!context_nodes.empty()) return load_context_nodes(graph, context_nodes);
     if (folder_.empty()) load_folder(artifacts_folder(graph));
     std::vector<Region> regions;
     try {
-      for (const StoredSubgraph& subgraph : artifacts_.subgraphs) regions.push_back(match(graph, subgraph));
+      for (size_t i = 0; i < artifacts_.subgraphs.size(); ++i) {
+        if (artifacts_.subgraphs[i].body.empty()) regions.push_back(match(graph, i));
+      }
     } catch (const Error&) {
       if (same_files_) check_fixed_sizes(artifacts_.fixed_sizes, graph, {});  // The likelier cause, if they differ.
       throw;
     }
     check_fixed_sizes(artifacts_.fixed_sizes, graph, regions);
     return regions;
+  }
+
+  // Whatever goes wrong here is reported later, when the model's own graph has been shown.
+  std::vector<Region> match_body(const HostGraph& graph) {
+    if (wants_context_model(settings())) return {};  // ONNX Runtime writes no EPContext nodes into bodies.
+    try {
+      if (folder_.empty()) load_folder(artifacts_folder(graph));
+    } catch (const Error&) {  // An EPContext model needs no folder.
+      return {};
+    }
+    std::vector<Region> regions;
+    for (size_t i = 0; i < artifacts_.subgraphs.size(); ++i) {
+      const StoredSubgraph& subgraph = artifacts_.subgraphs[i];
+      if (taken_.contains(i) || subgraph.body.empty() || (subgraph.names_repeat && subgraph.body != graph.label()))
+        continue;
+      try {
+        Region region = match(graph, i);
+        if (std::ranges::count(regions, region.outputs, &Region::outputs) == 0) regions.push_back(std::move(region));
+      } catch (const Error&) {  // It may lie in another body.
+      }
+    }
+    return regions;
+  }
+
+  void check_bodies() const {
+    for (size_t i = 0; i < artifacts_.subgraphs.size(); ++i) {
+      const StoredSubgraph& subgraph = artifacts_.subgraphs[i];
+      if (taken_.contains(i) || subgraph.body.empty()) continue;
+      if (wants_context_model(settings())) return log().warn(kBodiesNeedFolder);
+      fail("the artifacts in '", folder_,
+           "' do not fit this model: no body of an If, Loop or Scan has the nodes and weights that compute '",
+           subgraph.boundary.outputs.at(0)[0], "'. ", remedy_for_misfit());
+    }
   }
 
   std::vector<Region> load_context_nodes(const HostGraph& graph, const std::vector<const HostNode*>& nodes) {
@@ -54,6 +96,7 @@ class ExecutionProvider final : public Provider {
     for (const HostNode* node : nodes) {
       artifacts_.subgraphs.push_back(read_context_node(*node, model_path_, settings()));
       regions.push_back(find_region(graph, artifacts_.subgraphs.back().boundary));
+      regions.back().number = regions.size() - 1;
     }
     return regions;
   }
@@ -67,10 +110,12 @@ class ExecutionProvider final : public Provider {
     files_replaced_ = !artifacts_.external_data.empty() && settings().replaced_weights->replaces_files_of(model_path_);
   }
 
-  Region match(const HostGraph& graph, const StoredSubgraph& subgraph) const try {
-    const Region region = find_region(graph, subgraph.boundary);
-    require((same_files_ && !files_replaced_) || has_hash(region, subgraph.hash), "the nodes or weights that compute '",
-            subgraph.boundary.outputs.at(0)[0], "' differ");
+  Region match(const HostGraph& graph, size_t number) const try {
+    const StoredSubgraph& subgraph = artifacts_.subgraphs[number];
+    Region region = find_region(graph, subgraph.boundary);
+    region.number = number;
+    require((same_files_ && !files_replaced_ && !subgraph.names_repeat) || has_hash(region, subgraph.hash),
+            "the nodes or weights that compute '", subgraph.boundary.outputs.at(0)[0], "' differ");
     return region;
   } catch (const Error& error) {
     fail("the artifacts in '", folder_, "' do not fit this model: ", error.what(), ". ", remedy_for_misfit(),
@@ -93,7 +138,7 @@ class ExecutionProvider final : public Provider {
   }
 
   void start() override {
-    report_.emplace(options().text("on_out_of_range"), log());
+    check_bodies();
     if (!unfinished_.empty()) {
       log().warn("the latest calibration into '" + folder_ + "' has had only " + unfinished_ +
                  " frames, so the artifacts of an earlier one are used");
@@ -109,6 +154,9 @@ class ExecutionProvider final : public Provider {
 
   std::unique_ptr<Kernel> make_kernel(size_t index, const Ports& ports, OrtNode** context_node) override {
     StoredSubgraph subgraph = std::move(artifacts_.subgraphs[index]);
+    artifacts_.subgraphs[index].body = subgraph.body;
+    taken_.insert(index);
+    if (!report_) report_.emplace(options().text("on_out_of_range"), log());
     if (wants_context_model(settings())) {
       const Buffer network = without_unwanted_outputs(subgraph.network, ports);
       requirements_.add(network.bytes());
@@ -125,11 +173,13 @@ class ExecutionProvider final : public Provider {
 
   std::string why_nothing_is_offloaded() const override {
     if (folder_.empty()) return "it has no nodes";
+    if (!artifacts_.subgraphs.empty()) return kBodiesNeedFolder;
     return "the artifacts in '" + folder_ + "' hold no subgraph; tempDir/graphvizInfo.txt there gives the reasons";
   }
 
   std::string model_path_, folder_, unfinished_;
   Artifacts artifacts_;
+  std::set<size_t> taken_;  // The subgraphs that have a kernel.
   bool same_files_ = false, files_replaced_ = false, is_qdq_ = false;
   std::optional<RangeReport> report_;
   Requirements requirements_;

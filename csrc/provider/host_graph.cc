@@ -137,6 +137,25 @@ HostGraph::HostGraph(const OrtGraph* graph) : handle(graph) {
       node.outputs.push_back(value);
     }
   }
+  if (!is_body()) return;
+  for (const HostNode& node : nodes) {
+    for (const HostValue* value : node.reads) capture(values_.at(value->name));
+  }
+}
+
+void HostGraph::capture(HostValue& value) {
+  if (value.producer || value.is_initializer || value.can_be_fed || std::ranges::count(captured, &value)) return;
+  captured.push_back(&value);
+  value.can_be_fed = ValueInfo_IsOptionalGraphInput.get(value.handle);
+  value.is_initializer = value.can_be_fed || ValueInfo_IsConstantInitializer.get(value.handle);
+}
+
+bool HostGraph::is_body() const { return Graph_GetParentNode.get(handle) != nullptr; }
+
+std::string HostGraph::label() const {
+  const auto results = list_of<OrtValueInfo>(Node_GetNumOutputs, Node_GetOutputs, Graph_GetParentNode.get(handle));
+  const auto first = std::ranges::find_if(results, [](const OrtValueInfo* info) { return info != nullptr; });
+  return std::string(Graph_GetName.get(handle)) + " of " + (first == results.end() ? "" : GetValueInfoName.get(*first));
 }
 
 HostValue* HostGraph::intern(const OrtValueInfo* info) {

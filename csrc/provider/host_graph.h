@@ -80,13 +80,17 @@ class HostGraph {
 
   const HostValue* find(std::string_view name) const;
   std::string model_path() const;  // Empty for a model given as bytes.
+  bool is_body() const;            // Of an If, Loop or Scan.
+  std::string label() const;       // Of a body: its own name, and that of its node's first output.
 
   const OrtGraph* const handle;
   std::vector<HostNode> nodes;  // In an order in which they can run.
   std::vector<const HostValue*> inputs, outputs, initializers;
+  std::vector<const HostValue*> captured;  // What a body reads from the graphs around it, weights included.
 
  private:
   HostValue* intern(const OrtValueInfo* info);
+  void capture(HostValue& value);
 
   std::unordered_map<std::string_view, HostValue> values_;
 };

@@ -240,7 +240,16 @@ std::string export_model(const HostGraph& graph) {
   for (size_t i = 0; i < domains.size(); ++i) {
     model.message(kOpsetImport, Message().text(kOpsetDomain, domains[i]).integer(kOpsetVersion, versions[i]));
   }
-  return model.message(kModelGraph, graph_message(graph)).take();
+  // A body becomes a model by itself.
+  Message whole = graph_message(graph);
+  for (const HostValue* value : graph.captured) {
+    if (value->is_initializer) {
+      whole.message(kInitializer, tensor_message(value->name, ValueInfo_GetInitializerValue.get(value->handle)));
+    } else {
+      whole.message(kGraphInput, value_message(*value));
+    }
+  }
+  return model.message(kModelGraph, whole).take();
 }
 
 }  // namespace tidl

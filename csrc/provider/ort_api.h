@@ -163,6 +163,8 @@ using TensorInfo = OrtTensorTypeAndShapeInfo;
   SLOT(OrtApi, 317, GetEpApi, const OrtEpApi*()) \
   SLOT(OrtApi, 318, GetTensorSizeInBytes, Status(const OrtValue*, size_t*)) \
   SLOT(OrtApi, 326, ValueInfo_GetInitializerValue, Status(const OrtValueInfo*, const OrtValue**)) \
+  SLOT(OrtApi, 329, ValueInfo_IsOptionalGraphInput, Status(const OrtValueInfo*, bool*)) \
+  SLOT(OrtApi, 331, ValueInfo_IsConstantInitializer, Status(const OrtValueInfo*, bool*)) \
   SLOT(OrtApi, 333, Graph_GetName, Status(const OrtGraph*, Text*)) \
   SLOT(OrtApi, 334, Graph_GetModelPath, Status(const OrtGraph*, Text*)) \
   SLOT(OrtApi, 335, Graph_GetOnnxIRVersion, Status(const OrtGraph*, int64_t*)) \

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "base/error.h"
 #include "provider/bridge.h"
@@ -68,7 +69,7 @@ BasicProvider::BasicProvider(const char* name) : handle_{{}, this}, name_(name) 
 }
 
 Provider::Subgraph::Subgraph(const Region& region, const ReplacedWeights& replaced)
-    : ports(region, replaced), handle{{}, this} {
+    : number(region.number), node_count(region.nodes.size()), ports(region, replaced), handle{{}, this} {
   handle.functions.CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> Status {
     *state = nullptr;
     return nullptr;
@@ -141,19 +142,21 @@ std::string Provider::artifacts_folder(const HostGraph& graph) const {
 std::vector<Region> Provider::choose_regions(const HostGraph& graph) {
   configure();
   for (const HostNode& node : graph.nodes) {
-    rival_ = provider_of(node);
-    if (!rival_.empty()) return {};
+    const std::string owner = provider_of(node);
+    if (!in_body_) rival_ = owner;
+    if (!owner.empty()) return {};
   }
   return find_regions(graph);
 }
 
 void Provider::claim(const OrtGraph* handle, OrtEpGraphSupportInfo* claims) {
-  // The bodies of If, Loop and Scan stay on the CPU. A graph shown after Compile holds our own fused nodes.
-  if (settled_ || Graph_GetParentNode.get(handle)) return;
+  if (settled_) return;  // A graph shown after Compile holds our own fused nodes.
   failure_ = nullptr;
-  subgraphs_.clear();
+  bodies_may_return_ |= in_body_ && subgraphs_.size() > kept_subgraphs_;
+  while (subgraphs_.size() > kept_subgraphs_) subgraphs_.pop_back();
   subgraph_of_node_.clear();
-  offloaded_nodes_ = tap_count_ = 0;
+  tap_count_ = 0;
+  in_body_ = Graph_GetParentNode.get(handle) != nullptr;
   std::optional<HostGraph> graph;
   try {
     node_count_ = graph.emplace(handle).nodes.size();
@@ -161,11 +164,16 @@ void Provider::claim(const OrtGraph* handle, OrtEpGraphSupportInfo* claims) {
     const std::vector<Region> regions = choose_regions(*graph);
     for (const Region& region : regions) {
       for (const HostNode* node : region.nodes) subgraph_of_node_[Node_GetId.get(node->handle)] = subgraphs_.size();
-      region.is_tap ? ++tap_count_ : offloaded_nodes_ += region.nodes.size();
+      tap_count_ += region.is_tap;
       subgraphs_.emplace_back(region, *settings_.replaced_weights);
     }
     // A custom node may be a function, whose contents will be shown next.
-    if (regions.empty() && !has_custom_nodes(*graph)) settle();
+    const bool may_return = std::exchange(bodies_may_return_, false) || has_custom_nodes(*graph);
+    if (in_body_) {
+      bodies_may_return_ = may_return;
+    } else if (regions.empty() && (kept_subgraphs_ > 0 || !may_return)) {
+      settle();
+    }
     for (size_t i = 0; i < regions.size(); ++i)
       fuse(claims, regions[i].nodes, subgraphs_[i].ports.has_shared_weights());
   } catch (...) {
@@ -200,18 +208,27 @@ void Provider::settle() {
     if (count == 0) {
       log_.warn("nothing is offloaded, so the model runs in float on the CPU provider: " + why_nothing_is_offloaded());
     } else {
-      log_.note(std::to_string(offloaded_nodes_) + " of " + std::to_string(node_count_) + " nodes offloaded, in " +
-                std::to_string(count) + (count == 1 ? " subgraph" : " subgraphs"));
+      size_t offloaded = 0;
+      for (size_t i = 0; i < count; ++i) offloaded += subgraphs_[i].node_count;
+      log_.note(std::to_string(offloaded) + " of " + std::to_string(kept_nodes_ + node_count_) +
+                " nodes offloaded, in " + std::to_string(count) + (count == 1 ? " subgraph" : " subgraphs"));
     }
   }
   settled_ = true;
 }
 
 OrtNodeComputeInfo* Provider::compile(const OrtGraph* nodes, const OrtNode* fused_node, OrtNode** context_node) {
-  settle();
+  if (failure_) std::rethrow_exception(failure_);
+  if (!in_body_) {
+    settle();
+  } else if (kept_subgraphs_ < subgraphs_.size()) {
+    keep_body(Node_GetName.get(fused_node));
+    kept_subgraphs_ = subgraphs_.size();
+    kept_nodes_ += node_count_;
+  }
   const OrtNode* member = list_of<OrtNode>(Graph_GetNumNodes, Graph_GetNodes, nodes).at(0);
-  const size_t index = subgraph_of_node_.at(Node_GetId.get(member));
-  Subgraph& subgraph = subgraphs_[index];
+  Subgraph& subgraph = subgraphs_[subgraph_of_node_.at(Node_GetId.get(member))];
+  const size_t index = subgraph.number;
   subgraph.ports.connect(fused_node);
   if (const auto& names = subgraph.ports.unchecked_weights(); !names.empty()) {
     log_.warn("subgraph " + std::to_string(index) + " will ignore values fed for '" + join(names, "', '") +

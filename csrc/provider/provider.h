@@ -75,7 +75,10 @@ class Provider : public BasicProvider {
 
  protected:
   // The regions to take over. It is asked again, with the new graph, whenever ONNX Runtime has inlined functions.
+  // The bodies of If, Loop and Scan are shown first, innermost first, and each is compiled before the next is shown.
   virtual std::vector<Region> find_regions(const HostGraph& graph) = 0;
+  // The regions last found lie in a body, and are final. ONNX Runtime has made one of them this node.
+  virtual void keep_body(const std::string& /*fused_node*/) {}
   // Called once, when the regions last found are final, also if there are none.
   virtual void start() = 0;
   // `context_node` receives the subgraph as an EPContext node, if the session asks for one.
@@ -96,6 +99,7 @@ class Provider : public BasicProvider {
   struct Subgraph {
     Subgraph(const Region& region, const ReplacedWeights& replaced);
 
+    size_t number, node_count;
     Ports ports;
     std::unique_ptr<Kernel> kernel;
     Stamp entered, inputs_ready, left;
@@ -120,9 +124,12 @@ class Provider : public BasicProvider {
   std::exception_ptr failure_;
   std::string rival_;  // A provider that ONNX Runtime asked first, and that took nodes.
   std::deque<Subgraph> subgraphs_;
-  std::map<size_t, size_t> subgraph_of_node_;  // By ONNX Runtime's ids.
-  size_t node_count_ = 0, offloaded_nodes_ = 0;
-  size_t tap_count_ = 0;  // They follow the real subgraphs.
+  std::map<size_t, size_t> subgraph_of_node_;   // By ONNX Runtime's ids.
+  size_t node_count_ = 0;                       // Of the graph shown last.
+  size_t kept_subgraphs_ = 0, kept_nodes_ = 0;  // Of the bodies that are compiled.
+  bool in_body_ = false;
+  bool bodies_may_return_ = false;  // ONNX Runtime may only be finding out which functions it must inline.
+  size_t tap_count_ = 0;            // They follow the real subgraphs.
   bool saw_custom_nodes_ = false;
   bool configured_ = false;
   std::atomic<bool> settled_ = false;

@@ -16,6 +16,7 @@ struct Region {
   // The nodes to take over: without arithmetic on constants that others need too, and with dead ends.
   std::vector<const HostNode*> nodes;
   bool is_tap = false;  // A CPU node that a compilation takes over only to see its inputs.
+  size_t number = 0;    // Among all the regions of the model, those in bodies included.
 };
 
 // Throws Error, with the reason alone, if the graph has no such region.

@@ -121,6 +121,7 @@ StoredSubgraph read_subgraph(const std::string& folder, const KeyValues& manifes
     const KeyValues file(join(lines, "\n"));
     subgraph.boundary = {read_aliases(file, "input"), read_aliases(file, "output")};
     subgraph.hash = file.text("hash");
+    if (file.has("body")) subgraph.body = file.text("body"), subgraph.names_repeat = file.number("namesRepeat");
   });
   return subgraph;
 }

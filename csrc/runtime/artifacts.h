@@ -23,6 +23,8 @@ struct StoredSubgraph {
   std::string hash;  // Of the nodes and weights within the boundary.
   std::string path;
   Buffer network;
+  std::string body;           // The label of the body of If, Loop or Scan in which it lies, if it does.
+  bool names_repeat = false;  // Another graph of the model has tensors of the same names as its outputs.
 };
 
 // A size of a model's input that its file leaves open, and that the compiling session fixed.

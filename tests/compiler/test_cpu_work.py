@@ -98,20 +98,24 @@ WORK = {
         PRODUCT,
         lambda g: g.op("LinearRegressor", g.input([5, 32]), coefficients=[0.5] * 512, targets=16, domain="ai.onnx.ml"),
     ),
-    "If": (CONV, branch),
+    "If": (2 * CONV, branch),
     "Loop": (4 * CONV, lambda g: loop(g, 4)),
     "Loop without a bound": (CONV, lambda g: loop(g, 2**63 - 1)),
     "Scan": (3 * CONV, scan),
 }
 
 
+def worker(name):
+    return "Conv" if name.startswith(("If", "Loop", "Scan")) else name
+
+
 @pytest.mark.parametrize("name", WORK)
 def test_the_share_counts_the_work_on_the_cpu(g, tmp_path, name):
     work, build = WORK[name]
     onnx.save(g.model(build(g), g.op("MatMul", g.input([10, 10]), g.weights(10, 10))), tmp_path / "model.onnx")
-    placement = tidl_ep.check(tmp_path / "model.onnx", options={"deny_list:layer_type": name.split()[0]})
-    (node,) = (node for node in placement.nodes if node.op_type == name.split()[0])
-    assert (node.subgraph, node.multiply_accumulates) == (None, work)
+    placement = tidl_ep.check(tmp_path / "model.onnx", options={"deny_list:layer_type": worker(name)})
+    nodes = [node for node in placement.nodes if node.op_type == worker(name)]
+    assert ({node.subgraph for node in nodes}, sum(node.multiply_accumulates for node in nodes)) == ({None}, work)
     assert placement.offloaded_share == pytest.approx(1000 / (1000 + work))
 
 
@@ -142,9 +146,9 @@ def test_the_heavy_node_is_blamed_when_nothing_is_offloaded(tmp_path, capfd, nam
     y = g.op("Cast", WORK[name][1](g), to=TensorProto.FLOAT)
     for op_type in ("Relu", "Sin", "Exp", "Neg"):
         y = g.op(op_type, y)
-    compile_model(g.model(y), tmp_path, g.frames(1), {"deny_list:layer_type": name})
+    compile_model(g.model(y), tmp_path, g.frames(1), {"deny_list:layer_type": worker(name)})
     (said,) = (line for line in capfd.readouterr().err.splitlines() if "nothing is offloaded" in line)
-    assert f"({name}), for one: its type is on the deny list" in said
+    assert f"({worker(name)}), for one: its type is on the deny list" in said
 
 
 def test_without_heavy_nodes_the_cause_is_blamed_and_not_its_neighbours(g):

@@ -56,7 +56,7 @@ def test_a_branch_that_calibration_never_took():
     model = g.model(g.conv(g.op("If", flag, then_branch=branch("a", 1), else_branch=branch("b", 2)), 4, 4))
     frames = g.frames()
     other = frames[0] | {flag: np.array(False)}
-    assert_offloads(model, frames, more_feeds=[other], subgraphs=2, on_cpu={"If", "Conv"})
+    assert_offloads(model, frames, more_feeds=[other], subgraphs=3, on_cpu={"If", "Conv"})
 
 
 def test_a_loop_reads_an_offloaded_tensor():
@@ -71,7 +71,7 @@ def test_a_loop_reads_an_offloaded_tensor():
     outputs = [("still_going", TensorProto.BOOL, []), ("next", TensorProto.FLOAT, [5, 4])]
     y = g.op("Loop", 3, None, x, body=body(nodes, inputs, outputs, g.weights(4, 4)))
     model = g.model(g.op("MatMul", y, g.weights(4, 2)))
-    assert_offloads(model, g.frames(), subgraphs=2, on_cpu={"Loop", "Gemm", "Identity"})
+    assert_offloads(model, g.frames(), subgraphs=3, on_cpu={"Loop", "Identity"})
 
 
 def test_weights_in_a_file_of_their_own(tmp_path):

@@ -1,6 +1,7 @@
 """From a finished recording to the graphs that are stored: survey the frames, quantize, judge, and correct."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
@@ -37,13 +38,20 @@ class _Attempt(NamedTuple):
 # BLAS rounds differently on other thread counts, which would change the artifacts' bytes.
 @threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
 def compile_recording(
-    recording: Recording, settings: Settings, score: ScoreTarget | None, progress: Progress
+    recording: Recording,
+    settings: Settings,
+    score: ScoreTarget | None,
+    progress: Progress,
+    first: int = 0,
+    margin_db: float = 0,
 ) -> Compiled:
+    """Its subgraphs are numbered from `first`. `margin_db` is asked for on top of the target or the floor."""
     if settings.quantizes:
         surveyed = survey_frames(recording.subgraphs, recording.feeds, recording.scenes, progress)
     else:
         surveyed = without_surveys(recording.subgraphs, recording.feeds)
     search = _Search(recording, surveyed, settings, score, progress)
+    search.target_db += margin_db if search.target_db else 0
     default, chosen = search.default, search.run()
     for quantizer, allocation in zip(search.quantizers.values(), chosen.rung.allocations, strict=True):
         quantizer.write_ranges(allocation)
@@ -57,12 +65,25 @@ def compile_recording(
     quantizers = list(search.quantizers.values())
     warnings = [
         f"subgraph {index} got only empty tensors, so it runs in float; calibrate on frames that reach it"
-        for index, survey in enumerate(surveyed.surveys)
+        for index, survey in enumerate(surveyed.surveys, first)
         if survey is None and settings.quantizes
     ]
     warnings += doubts(quantizers) + symmetric_loss(quantizers, accuracy)
     warnings += missed_target(quantizers, settings, accuracy, score.max_loss if score else None)
     return Compiled(chosen.result.graphs, accuracy, warnings)
+
+
+def joined(parts: Sequence[Compiled]) -> Compiled:
+    """Those of the bodies, and last that of the model's own graph."""
+    judged = [part.accuracy for part in parts if part.graphs] or [parts[-1].accuracy]
+    accuracy = replace(
+        parts[-1].accuracy,
+        held_out=min(each.held_out for each in judged),
+        time_factor=max(each.time_factor for each in judged),
+        figures=[figure for each in judged for figure in each.figures],
+    )
+    graphs, warnings = [graph for part in parts for graph in part.graphs], [line for p in parts for line in p.warnings]
+    return Compiled(graphs, accuracy, warnings)
 
 
 class _Search:

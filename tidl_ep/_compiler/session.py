@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +17,20 @@ from .. import _key_values as key_values
 from .._bridge import VERSION, Argument, Log
 from .._engine import Error
 from .calibrate.holdout import has_content
-from .calibrate.recording import Recording
 from .calibrate.replay import choose_taps
 from .detect import Detection
 from .graph.running import Frame
 from .lower import TIED_TO_CPU
 from .options import Options
 from .partition import Partition, Refusal, Rules, main_reason, partition
-from .pipeline import compile_recording
+from .pipeline import Compiled, compile_recording, joined
 from .progress import progress_bar
 from .quantize import Settings
 from .quantize.formats.names import check_names
 from .read.model_files import ModelFiles
 from .read.reader import read_graph
 from .read.source import Group, SourceGraph
+from .scopes import Listing, Scope, connect_bodies, restore_bodies
 from .target.remarks import summary
 from .target.score import ScoreTarget
 from .write.artifacts import Artifacts, Region, inference_files, note_progress, write_files
@@ -37,6 +38,7 @@ from .write.listings import temp_files
 from .write.record import NodePlace, Record
 
 _LOCATIONS = {"artifacts_folder", "trace_folder", "advanced_options:log_file_name", "tidl_tools_path"}
+_UNSCORED = Refusal("a score cannot be measured through a body of If, Loop or Scan", "use a target in decibels")
 
 _sessions: dict[int, "Session"] = {}
 
@@ -79,7 +81,10 @@ def respond(session: int, verb: str, arguments: list[Any], log: Log) -> Sequence
                 _sessions[session] = _opened(arguments[0])
             case "partition":
                 facts, model = arguments
-                return _sessions[session].partition(model.tobytes(), facts["weights_replaced"] == ["1"])
+                replaced, label = facts["weights_replaced"] == ["1"], "".join(facts["body"])
+                return _sessions[session].partition(model.tobytes(), replaced, label)
+            case "keep_body":
+                _sessions[session].keep_body(arguments[0]["node"][0], arguments[1:])
             case "start":
                 return [{"reason": _sessions[session].start(arguments, log)}]
             case "run":
@@ -112,22 +117,28 @@ class Session:
         self._settings = Settings.from_options(self._options)
         self._detection = Detection(self._options)
         self._model_files = ModelFiles.read(model) if model else ModelFiles()
-        self._proposal: tuple[onnx.ModelProto, SourceGraph, Partition, list[Group]] | None = None
-        self._nodes: list[NodePlace] = []
-        self._regions: list[Region] = []
+        self._proposal: Scope | None = None
+        self._bodies: list[Scope] = []
+        self._main: Scope | None = None
+        self._homes: list[tuple[Scope, int]] = []  # of each region and tap: its scope, and its number there
         self._steering = _steering.get(Steering())
-        self._recording: Recording | None = None
+        self._has_regions = self._has_failed = False
         self._frames, self._wanted = 0, self._options.calibration_frames
         self._unwritten: tuple[Record, list[str], dict[str, bytes]] | None = None
         self._owes_artifacts = False
 
-    def partition(self, serialized: bytes, weights_replaced: bool) -> list[Argument]:
-        """The boundary of each group, and then of each tap. ONNX Runtime may inline functions and ask again."""
-        model = self._detection.rewrite(onnx.load_model_from_string(serialized))
+    def partition(self, serialized: bytes, weights_replaced: bool, label: str) -> list[Argument]:
+        """The boundary of each group, and then of each tap. ONNX Runtime may inline functions and ask again.
+
+        A body has a label.
+        """
+        model = onnx.load_model_from_string(serialized)
+        restore_bodies(model.graph, self._bodies)
+        model = model if label else self._detection.rewrite(model)
         graph = read_graph(model)
-        placement = self._place(graph)
-        taps = choose_taps(graph, placement.groups)
-        self._proposal = model, graph, placement, taps
+        placement = self._place(graph, in_body=bool(label))
+        taps = [] if label else choose_taps(graph, placement.groups)
+        self._proposal = Scope(model, graph, placement, taps, label)
         if weights_replaced:  # files that do not hold the compiled weights must not vouch for the artifacts
             self._model_files = replace(self._model_files, hash="")
 
@@ -137,33 +148,56 @@ class Session:
 
         return list(map(boundary, placement.groups + taps))
 
-    def start(self, regions: list[Region], log: Log) -> str:
-        """The latest partition stands. Returns the commonest reason why a node stays on the CPU."""
+    def keep_body(self, fused_node: str, regions: list[Region]) -> None:
+        self._bodies.append(body := self._keep(regions))
+        body.fused_node = fused_node
+
+    def _keep(self, regions: list[Region]) -> Scope:
+        """The latest partition stands."""
         assert self._proposal is not None
-        (model, graph, placement, taps), self._proposal = self._proposal, None
-        self._detection.start(placement, log.warn)
-        self._nodes = _places(graph, placement)
-        self._check_names(graph, log)
-        if any(node.is_tied_to_cpu for node in graph.nodes):
+        scope, self._proposal = self._proposal, None
+        scope.start(regions, self._steering.libraries)
+        self._homes += [(scope, number) for number in range(len(regions) + len(scope.taps))]
+        self._has_regions |= bool(regions)
+        return scope
+
+    def start(self, regions: list[Region], log: Log) -> str:
+        """Returns the commonest reason why a node stays on the CPU."""
+        main = self._main = self._keep(regions)
+        self._detection.start(main.placement, log.warn)
+        connect_bodies(main, self._bodies)
+        listing = self._listing(main)
+        self._check_names(listing, log)
+        if any(node.is_tied_to_cpu for node in listing.placement.refusals):
             log.warn("{}, so its convolutions are not offloaded; {}".format(*TIED_TO_CPU))
-        if placement.groups:
-            self._model_files = self._model_files.as_opened(model, log.warn)
-        self._regions = regions
-        self._recording = Recording(model, graph, placement.groups, taps, self._steering.libraries)
+        if self._has_regions:
+            self._model_files = self._model_files.as_opened(main.model, log.warn)
         if self._steering.places is not None:
-            self._steering.places.extend(self._nodes)
+            self._steering.places.extend(listing.nodes)
         else:
             note_progress(self._folder, 0, self._options.calibration_frames)
             self._owes_artifacts = True
-        return main_reason(placement)
+        return main_reason(listing.placement)
 
     def run(self, region: int, frame: Frame) -> list[np.ndarray]:
-        assert self._recording is not None
-        return self._recording.run(region, frame, counts=self._frames < self._wanted)
+        scope, number = self._homes[region]
+        self._has_failed = True
+        results = scope.run(number, frame, counts=self._frames < self._wanted)
+        self._has_failed = False
+        return results
 
     def end_run(self, log: Log) -> None:
-        wanted = self._wanted if self._regions and self._settings.quantizes else 1
-        if self._recording and self._owes_artifacts and self._frames < wanted and self._recording.end_run():
+        wanted = self._wanted if self._has_regions and self._settings.quantizes else 1
+        is_wanted, has_failed, self._has_failed = (
+            self._owes_artifacts and self._frames < wanted,
+            self._has_failed,
+            False,
+        )
+        # A failure in a body may leave the model's own graph with all that it needs.
+        counts = bool(self._main and is_wanted and self._main.recording.end_run(has_failed))
+        for body in self._bodies:
+            body.end_body_run(counts)
+        if counts:
             self._frames += 1
             if self._frames < wanted:
                 note_progress(self._folder, self._frames, wanted)
@@ -172,7 +206,7 @@ class Session:
 
     def finish_early(self, log: Log) -> None:
         if self._owes_artifacts:
-            if self._regions and not self._frames:
+            if self._has_regions and not self._frames:
                 raise Error("calibration cannot finish without a frame; run the session at least once")
             self._wanted = self._frames
             self._finish(log)
@@ -185,7 +219,7 @@ class Session:
                 "tidl_ep.finish_calibration(session) makes do with fewer"
             )
 
-    def _place(self, graph: SourceGraph) -> Partition:
+    def _place(self, graph: SourceGraph, in_body: bool) -> Partition:
         options = self._options
         rules = Rules(
             denied_types=set(options.deny_list_layer_type),
@@ -194,17 +228,23 @@ class Session:
             max_subgraphs=options.max_num_subgraphs,
             max_nodes=options.max_num_subgraph_nodes,
             model_names=self._model_files.tensor_names,
+            in_body=in_body,
         )
         placement = partition(graph, rules)
+        if in_body and self._steering.score:
+            return Partition([], dict.fromkeys(graph.nodes, _UNSCORED), placement.multiply_accumulates)
         # A constant that a CPU node computes is compiled in. So the provider must hash it, and need not pass it.
         groups = [replace(g, inputs=[value for value in g.inputs if value.constant is None]) for g in placement.groups]
         return replace(placement, groups=groups)
 
-    def _check_names(self, graph: SourceGraph, log: Log) -> None:
+    def _listing(self, main: Scope, unreached: Sequence[Scope] = ()) -> Listing:
+        return Listing(main, self._bodies, unreached, partial(self._place, in_body=True))
+
+    def _check_names(self, listing: Listing, log: Log) -> None:
         files = self._model_files
-        shown = {name for node in self._nodes for name in (node.name, *node.outputs[:1])}
+        shown = {name for node in listing.nodes for name in (node.name, *node.outputs[:1])}
         in_file = files.node_names | (files.tensor_names or set())
-        tensors = {value.name for node in graph.nodes for value in node.reads + node.writes}
+        tensors = {value.name for node in listing.placement.multiply_accumulates for value in node.reads + node.writes}
         check_names(self._settings, shown | in_file | tensors)
         lists = {"deny_list": self._options.deny_list_layer_name, "allow_list": self._options.allow_list_layer_name}
         for option, names in lists.items():
@@ -215,47 +255,54 @@ class Session:
                     f"{option}:layer_name: ONNX Runtime has merged or removed {_some(merged)}; ORT_DISABLE_ALL keeps it"
                 )
         # A list may well be shared by models, so a type that only this one lacks is no mistake.
-        types = {node.op_type for node in self._nodes}
+        types = {node.op_type for node in listing.nodes}
         if unknown := [op for op in self._options.deny_list_layer_type if op not in types and not onnx.defs.has(op)]:
             log.warn(f"deny_list:layer_type: neither ONNX nor the model has the operator {_some(unknown)}")
 
     def _finish(self, log: Log) -> None:
         """If this fails, the next run tries again. If only the writing failed, the work is not repeated."""
-        assert self._recording is not None
+        assert self._main is not None
         if not self._unwritten:
-            self._detection.check(self._recording, log.warn)
-        self._unwritten = record, warnings, files = self._unwritten or self._build(self._recording)
+            self._detection.check(self._main.recording, log.warn)
+        self._unwritten = record, warnings, files = self._unwritten or self._build(self._main)
         write_files(self._folder, files)
         self._unwritten, self._owes_artifacts = None, False
-        self._recording.feeds.clear()
+        for scope in (*self._bodies, self._main):
+            scope.recording.feeds.clear()
         log.note(f"artifacts written to '{self._folder}'")
         for line in summary(record.accuracy) if record.accuracy else ():
             log.note(line)
         for line in warnings:
             log.warn(line)
 
-    def _build(self, recording: Recording) -> tuple[Record, list[str], dict[str, bytes]]:
+    def _build(self, main: Scope) -> tuple[Record, list[str], dict[str, bytes]]:
+        unreached = [body for body in self._bodies if not body.recording.feeds]
+        scopes = [scope for scope in (*self._bodies, main) if scope not in unreached]
+        parts: list[Compiled] = []
         with progress_bar(self._verbose) as progress:
-            graphs, accuracy, warnings = compile_recording(recording, self._settings, self._steering.score, progress)
+            for scope in scopes:
+                first, score = sum(len(part.graphs) for part in parts), self._steering.score
+                parts.append(
+                    compile_recording(scope.recording, self._settings, score, progress, first, scope.margin_db)
+                )
+        graphs, accuracy, warnings = joined(parts)
+        warnings += [
+            f"calibration never ran the body '{body.label}', so it stays in float on the CPU provider; to offload it, "
+            "calibrate on frames that reach it"
+            for body in unreached
+        ]
         decibels = {figure.output: figure.db for figure in accuracy.outputs if figure.agreement is None}
-        record = Record(VERSION, ort.__version__, self._recorded_options, self._frames, self._nodes, decibels, accuracy)
+        nodes = self._listing(main, unreached).nodes
+        record = Record(VERSION, ort.__version__, self._recorded_options, self._frames, nodes, decibels, accuracy)
         artifacts = Artifacts(replace(record, images=dict(self._steering.images)), graphs)
-        samples = [next(filter(has_content, map(part.frame_in, recording.feeds)), None) for part in recording.subgraphs]
-        files = inference_files(artifacts, self._regions, self._model_files) | temp_files(artifacts, samples)
+        samples = [
+            next(filter(has_content, map(subgraph.frame_in, scope.recording.feeds)), None)
+            for scope in scopes
+            for subgraph in scope.recording.subgraphs
+        ]
+        regions = [region for scope in scopes for region in scope.regions]
+        files = inference_files(artifacts, regions, self._model_files) | temp_files(artifacts, samples)
         return record, warnings, files
-
-
-def _places(graph: SourceGraph, placement: Partition) -> list[NodePlace]:
-    subgraphs = {node: index for index, group in enumerate(placement.groups) for node in group.nodes}
-    places = []
-    for node in graph.nodes:
-        why = placement.refusals.get(node, Refusal("", ""))
-        inputs = [value.name for value in node.reads if value.producer or value.constant is None]
-        outputs, work = [value.name for value in node.writes], placement.multiply_accumulates[node]
-        places.append(
-            NodePlace(node.name, node.op_type, inputs, outputs, subgraphs.get(node), why.reason, why.remedy, work)
-        )
-    return places
 
 
 def _some(names: list[str]) -> str:

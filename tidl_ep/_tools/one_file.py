@@ -29,7 +29,10 @@ def with_artifacts(model: FilePath, artifacts: FilePath | None) -> tuple[Path, P
 
 
 def write_one_file(model: FilePath, artifacts: Path, path: Path, runtime: Runtime) -> None:
-    if not open_artifacts(artifacts).subgraphs:
+    compiled = open_artifacts(artifacts)
+    if compiled.record.subgraphs_in_bodies:
+        raise Error(f"one file cannot hold networks inside If, Loop or Scan, so {path} was not written; ship a folder")
+    if not compiled.subgraphs:
         raise Error(f"nothing is offloaded, so {path} was not written; `tidl-ep check` gives the reasons")
     with tempfile.TemporaryDirectory() as scratch:
         settings = session_options(runtime)

@@ -28,6 +28,7 @@ from .output_files import numbers_in
 from .sessions import Runtime, Session, offloaded_session, open_artifacts, session_options
 
 _ARTIFACTS = "artifacts"
+_OPEN_SIZE = 256
 
 
 class Packer:
@@ -54,7 +55,11 @@ class Packer:
         self._cpu_nodes = sum(node.subgraph is None for node in self.compiled.record.nodes)
         self._alone = None
         if count and self._cpu_nodes:
-            frames = frames_of_subgraphs(model, artifacts, self.compiled.subgraphs, feed, runtime)
+            seen = self.compiled.outside_bodies
+            real = dict(
+                zip(seen, frames_of_subgraphs(model, artifacts, list(seen.values()), feed, runtime), strict=True)
+            )
+            frames = [real.get(index) or _made_up(graph) for index, graph in enumerate(self.compiled.subgraphs)]
             self._alone = self._subgraphs_alone(networks, frames, runtime)
 
     def add(self, name: str, source: Path) -> None:
@@ -106,6 +111,16 @@ class Packer:
             places.append({"embed_mode": 0, "ep_cache_context": name, "notes": hash_text(_engine.checksum(network))})
         self.files["subgraphs.onnx"] = _side_by_side(graphs, feed, places)
         return self._sample("sample/subgraphs", "subgraphs.onnx", "", feed, outputs)
+
+
+def _made_up(graph: Graph) -> list[np.ndarray]:
+    """No session shows the tensors inside the body of an If, Loop or Scan."""
+    rng, frame = np.random.default_rng(0), []
+    for tensor in graph.inputs:
+        shape = [(_OPEN_SIZE if axis else 1) if size is None else size for axis, size in enumerate(tensor.shape)]
+        low, high = np.nan_to_num(tensor.limits[:2], posinf=1, neginf=-1) if tensor.limits else (0, 1)
+        frame.append(np.asarray(rng.uniform(low, high, shape)).astype(tensor.dtype))
+    return frame
 
 
 def _name(subgraph: int, side: str, index: int) -> str:

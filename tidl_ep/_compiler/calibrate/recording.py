@@ -1,6 +1,6 @@
 """The model under compilation, and what its calibration runs have shown."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import numpy as np
 import onnx
@@ -36,12 +36,22 @@ class Recording:
         self.given, self.known = replayable(graph, groups, [tap.plain for tap in taps], bool(libraries))
         self._taps = [(tap, Extract(model, tap.nodes, tap.outputs)) for tap in taps]
         self._this_run: dict[int, Feed] = {}
-        self._learned = behind(graph, set(filter(is_heavy, graph.nodes)))
+        self.mark_learned(set())
+        for subgraph in self.subgraphs:
+            for tensor, value in zip(subgraph.graph.outputs, subgraph.group.outputs, strict=True):
+                tensor.compared = any(node.op_type in _JUMPS for node in value.consumers)
+
+    def mark_learned(self, inputs: Set[Value]) -> None:
+        """`inputs` are those of a body that a network outside it may have computed."""
+        nodes = {node for node in self.graph.nodes if is_heavy(node) or not inputs.isdisjoint(node.reads)}
+        self._learned = behind(self.graph, nodes).union(inputs)
         for subgraph in self.subgraphs:
             for tensor, value in zip(subgraph.graph.inputs, subgraph.group.inputs, strict=True):
                 tensor.learned = value in self._learned
-            for tensor, value in zip(subgraph.graph.outputs, subgraph.group.outputs, strict=True):
-                tensor.compared = any(node.op_type in _JUMPS for node in value.consumers)
+
+    @property
+    def has_whole_run(self) -> bool:
+        return len(self._this_run) == len(self.subgraphs) + len(self._taps)
 
     def run(self, region: int, frame: Frame, counts: bool) -> Frame:
         """The float results of a subgraph or, past those, of a tap."""
@@ -60,10 +70,10 @@ class Recording:
             self._this_run[region] = feed
         return results
 
-    def end_run(self) -> bool:
+    def end_run(self, has_failed: bool = False) -> bool:
         """Whether the run counts, which one that failed before it had passed every region does not."""
-        parts, self._this_run = self._this_run, {}
-        if complete := len(parts) == len(self.subgraphs) + len(self._taps):
+        complete, parts, self._this_run = self.has_whole_run and not has_failed, self._this_run, {}
+        if complete:
             self.feeds.append({name: array for region in sorted(parts) for name, array in parts[region].items()})
         return complete
 

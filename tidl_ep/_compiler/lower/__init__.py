@@ -46,6 +46,10 @@ def lower_node(builder: Builder, node: Node) -> None:
 def _lowering_of(node: Node) -> Lowering:
     if lowering := LOWERINGS.get((node.domain, node.op_type)):
         return lowering
+    if node.bodies and node.known_type in ("If", "Loop", "Scan"):
+        raise UnsupportedError(
+            "ONNX Runtime runs the control flow; the nodes in its bodies have their own places", "none is needed"
+        )
     if node.is_tied_to_cpu:
         raise UnsupportedError(*TIED_TO_CPU)
     operator = f"{node.domain}.{node.op_type}" if node.domain else node.op_type

@@ -26,6 +26,7 @@ class Rules:
     max_nodes: int | None = None  # of one subgraph
     # The tensor names in the model's file. Those that ONNX Runtime invents may be others in the next session.
     model_names: Set[str] | None = None
+    in_body: bool = False  # of an If, Loop or Scan, which is itself a CPU node
 
 
 class Cause(IntEnum):
@@ -195,7 +196,7 @@ def _light_islands(groups: list[Group], rules: Rules, on_cpu: Set[Node]) -> _Ref
         if is_fed and any(is_heavy(node) or _names(node) & rules.allowed_names for node in island):
             continue
         borders_cpu = any(other in on_cpu for node in island for other in producers(node) + consumers(node))
-        if borders_cpu or all(node.is_folded for node in island):
+        if borders_cpu or rules.in_body or all(node.is_folded for node in island):
             yield from ((node, _LIGHT) for node in island)
 
 

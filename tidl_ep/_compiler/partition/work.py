@@ -35,7 +35,7 @@ def multiply_accumulates(node: Node) -> int:
     if node.is_folded or node.is_detector:
         return 0
     if node.bodies:
-        return _iterations(node) * max(sum(map(multiply_accumulates, body.nodes)) for body in node.bodies)
+        return iterations(node) * max(sum(map(multiply_accumulates, body.nodes)) for body in node.bodies)
     if node.domain in _RUNTIME_DOMAINS:
         if count := _COUNTS.get(node.op_type):
             try:
@@ -103,7 +103,7 @@ def _recurrence(node: Node) -> int:
     return math.prod(_sizes(node.input())[:2]) * (_count(node.input(1)) + _count(node.input(2)))
 
 
-def _iterations(node: Node) -> int:
+def iterations(node: Node) -> int:
     if node.known_type == "Loop" and (trips := node.optional(0)) and trips.constant is not None:
         return next((int(count) for count in trips.constant.flat if 0 <= count <= _MOST_ITERATIONS), 1)
     if node.known_type == "Scan" and (scanned := node.optional(len(node.inputs) - 1)):

@@ -11,6 +11,7 @@ from ..._engine import Error
 from ..graph.ir import FLOAT
 from .folding import DATA_MOVEMENT, fold
 from .inference import Declared, Inference
+from .model_files import bodies_of
 from .selections import mark_selecting
 from .source import Node, SourceGraph, Value
 
@@ -118,7 +119,7 @@ def _attribute(attribute: AttributeProto) -> Any:
 
 def captured_names(node: onnx.NodeProto) -> list[str]:
     names: list[str] = []
-    for body in (attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH):
+    for body in bodies_of(node):
         own = {"", *(info.name for info in body.input), *(tensor.name for tensor in body.initializer)}
         own.update(sparse.values.name for sparse in body.sparse_initializer)
         own.update(name for inner in body.node for name in inner.output)

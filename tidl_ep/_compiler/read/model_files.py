@@ -44,13 +44,15 @@ class ModelFiles:
         except (OSError, DecodeError, _engine.Error):  # ONNX Runtime's own format, for one
             return cls()
         graph = model.graph
-        tensors = {info.name for info in graph.input} | {name for node in graph.node for name in node.output}
+        nodes = [node for inner in all_graphs(graph) for node in inner.node]
+        tensors = {info.name for inner in all_graphs(graph) for info in inner.input}
+        tensors |= {name for node in nodes for name in node.output}
         open_sizes = {
             place: label
             for place, size in _input_sizes(graph).items()
             if not _is_fixed(size) and (label := size.dim_param or size.denotation)
         }
-        return cls(hash_text(checksum), external_data, tensors, {node.name for node in graph.node}, open_sizes)
+        return cls(hash_text(checksum), external_data, tensors, {node.name for node in nodes}, open_sizes)
 
     def as_opened(self, shown: onnx.ModelProto, warn: Callable[[str], None]) -> Self:
         """With what the session's options have changed in the model that ONNX Runtime showed the provider."""
@@ -66,6 +68,16 @@ class ModelFiles:
                 "compile without the overrides to keep those sizes open"
             )
         return replace(self, fixed_sizes=fixed)
+
+
+def bodies_of(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.type == onnx.AttributeProto.GRAPH]
+
+
+def all_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """It, and the bodies within it at any depth."""
+    yield graph
+    yield from (inner for node in graph.node for body in bodies_of(node) for inner in all_graphs(body))
 
 
 def hash_text(checksum: int) -> str:

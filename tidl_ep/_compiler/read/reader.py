@@ -6,12 +6,12 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 import onnx
-from onnx import AttributeProto
 
 from ..._engine import Error
 from .assembly import Assembly, array_of, captured_names, constant_value, dense_array, domain_of
 from .forms import add_plain_form
 from .inference import Declared, declared_type
+from .model_files import bodies_of
 from .source import Node, SourceGraph, Value
 
 _SAME_RANK_AS_INPUT = {
@@ -25,8 +25,14 @@ def read_graph(model: onnx.ModelProto, with_plain_form: bool = True) -> SourceGr
     opsets = {domain_of(entry.domain): entry.version for entry in model.opset_import}
     graph = _read(model.graph, opsets, [], {})
     if with_plain_form:
-        add_plain_form(graph, opsets)
+        _add_plain_forms(graph, opsets)
     return graph
+
+
+def _add_plain_forms(graph: SourceGraph, opsets: dict[str, int]) -> None:
+    add_plain_form(graph, opsets)
+    for body in (body for node in graph.nodes for body in node.bodies):
+        _add_plain_forms(body, opsets)
 
 
 def _read(graph: onnx.GraphProto, opsets: dict[str, int], outer: list[Value], hints: dict[str, Value]) -> SourceGraph:
@@ -43,8 +49,7 @@ def _read(graph: onnx.GraphProto, opsets: dict[str, int], outer: list[Value], hi
     assembly = Assembly(values, declared, opsets)
 
     def bodies(node: Node) -> list[SourceGraph]:
-        graphs = (attribute.g for attribute in node.proto.attribute if attribute.type == AttributeProto.GRAPH)
-        return [_read(body, opsets, node.captured, _first_values(node, body)) for body in graphs]
+        return [_read(body, opsets, node.captured, _first_values(node, body)) for body in bodies_of(node.proto)]
 
     for index in order:
         assembly.add(graph.node[index], index, bodies)

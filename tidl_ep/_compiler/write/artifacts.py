@@ -32,7 +32,8 @@ _SUBGRAPH_FILE = re.compile(r"subgraph_\d+_tidl_(io_1\.bin|net\.bin(\.layer_info
 
 
 # How the execution provider finds a subgraph in a model, and knows it for the same: its `hash`, and for `input0`,
-# `output0` and so on the tensor's name, then those that it may have once ONNX Runtime drops Identity nodes.
+# `output0` and so on the tensor's name, then those that it may have once ONNX Runtime drops Identity nodes. One in a
+# body also has that `body`'s label, and `namesRepeat` if its outputs' names alone would not identify it.
 Region = key_values.Record
 
 
@@ -40,6 +41,12 @@ Region = key_values.Record
 class Artifacts:
     record: Record
     subgraphs: list[Graph]  # with their ONNX names
+
+    @property
+    def outside_bodies(self) -> dict[int, Graph]:
+        """By number, the subgraphs whose tensors a session can be asked for."""
+        inside = self.record.subgraphs_in_bodies
+        return {number: graph for number, graph in enumerate(self.subgraphs) if number not in inside}
 
 
 def network_name(index: int) -> str:

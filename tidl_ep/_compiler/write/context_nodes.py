@@ -63,8 +63,9 @@ def read_context_model(path: Path) -> Artifacts:
         raise _engine.Error(f"{path} is neither an artifacts folder nor a model that `compile --one-file` wrote")
     try:
         graphs = [_graph_of(node, path) for node in nodes]
-        if text := nodes[0].text("tidl_ep_record"):
-            return Artifacts(Record.from_json(text), graphs)
+        record = Record.from_json(text) if (text := nodes[0].text("tidl_ep_record")) else None
+        if record and not record.subgraphs_in_bodies:  # those are not in this file
+            return Artifacts(record, graphs)
     except (_engine.Error, ValueError, LookupError, TypeError, AttributeError) as error:
         raise _engine.Error(f"{path} is damaged, or lacks a file: {error}") from error
     return Artifacts(Record(nodes[0].text("ep_sdk_version"), "", {}, 0, _places(path, nodes), {}), graphs)

@@ -19,6 +19,7 @@ class NodePlace:
     reason: str = ""
     remedy: str = ""
     multiply_accumulates: int = 0  # a size that is settled at run time counts as 1
+    owner: str = ""  # the If, Loop or Scan in whose body it lies
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,13 @@ class Record:
     accuracy: Accuracy | None = None  # artifacts of the first release have none
     images: dict[str, Any] = field(default_factory=dict)  # the fields of the tools' Preprocessing that were set
 
+    @property
+    def subgraphs_in_bodies(self) -> set[int]:
+        return {node.subgraph for node in self.nodes if node.owner and node.subgraph is not None}
+
     def to_json(self) -> str:
         fields = {name: value for name, value in asdict(self).items() if value or name != "images"}
+        fields["nodes"] = [{k: v for k, v in node.items() if v or k != "owner"} for node in fields["nodes"]]
         return json.dumps(fields, separators=(",", ":"))
 
     @classmethod

@@ -71,7 +71,7 @@ def bench(
     if runs < 1:
         raise Error(f"the number of runs must be at least 1, but is {runs}")
     model, artifacts = with_artifacts(model, artifacts)
-    inputs, subgraphs = inputs_of(model), open_artifacts(artifacts).subgraphs
+    inputs, subgraphs = inputs_of(model), open_artifacts(artifacts).outside_bodies
     feed = (random_frames(inputs, 1) if data is None else frames_for(model, data, images, artifacts))[0].load()
     sessions = [offloaded_session(model, artifacts, runtime)]
     sessions += [] if model == artifacts else [Session(model, session_options(runtime))]
@@ -84,10 +84,10 @@ def bench(
     offloaded, *cpu = (Latency(statistics.median(times), min(times)) for times in samples)
 
     threads, layers = runtime.threads or os.cpu_count() or 1, []
-    frames = frames_of_subgraphs(model, artifacts, subgraphs, feed, runtime)
-    for index, graph in enumerate(subgraphs):
+    frames = frames_of_subgraphs(model, artifacts, list(subgraphs.values()), feed, runtime)
+    for (index, graph), frame in zip(subgraphs.items(), frames, strict=True):
         with plain_errors():
-            profile = Executable(graph).profile(frames[index], threads, runs)
+            profile = Executable(graph).profile(frame, threads, runs)
         for entry in profile:
             layer, output = entry.layer, entry.layer.outputs[0]
             cost = entry.method, 1e3 * entry.seconds, entry.multiply_accumulates

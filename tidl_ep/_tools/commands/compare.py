@@ -61,11 +61,12 @@ def compare(
     """If an output is below `target_db`, `advise` tries remedies in a temporary folder. `artifacts` is only read."""
     chosen = at_most(frames_for(model, data, images, artifacts), frames)
     compiled, fixed = open_artifacts(artifacts), offloaded_session(model, artifacts, runtime, True)
-    reference = float_session(model, wanted_names(compiled.subgraphs), runtime)
+    watched = compiled.outside_bodies
+    reference = float_session(model, wanted_names(list(watched.values())), runtime)
     replaced = {tensor.name for graph in compiled.subgraphs for tensor in detections(graph)}
     outputs, comparable = _Outputs(replaced), set(reference.output_names) - replaced
     with plain_errors():
-        probes = [Probe(index, graph, comparable) for index, graph in enumerate(compiled.subgraphs)]
+        probes = [Probe(index, graph, comparable) for index, graph in watched.items()]
         for frame in with_progress(chosen, "comparing"):
             feed = frame.load()
             floats = feed | reference.run(feed, frame.name)
@@ -169,6 +170,8 @@ def _view(result: Comparison) -> View:
 def _verdict(result: Comparison) -> list[str | Command]:
     target = f"{result.target_db:g} dB on {counted(result.frames, 'frame')}"
     if not result.layers:
+        if any(node.owner and node.subgraph is not None for node in result.placement.nodes):
+            return ["Only the outputs are compared, since the layers lie in the bodies of If, Loop or Scan."]
         return ["No layer with a real-valued result is offloaded."]
     if result.loss_starts is None:
         if any(output.other_shape for output in result.outputs):

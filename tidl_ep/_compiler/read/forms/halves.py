@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
-from onnx import AttributeProto, TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from ...graph.ir import FLOAT
 from ..inference import Declared
+from ..model_files import bodies_of
 from ..source import Node
 from .recipe import Recipe
 
@@ -61,7 +62,7 @@ def _between_casts(
 
 def _rename_reads(proto: onnx.NodeProto, names: Mapping[str, str]) -> None:
     proto.input[:] = [names.get(name, name) for name in proto.input]
-    for body in (attribute.g for attribute in proto.attribute if attribute.type == AttributeProto.GRAPH):
+    for body in bodies_of(proto):
         own = {item.name for item in (*body.input, *body.initializer)} | {
             n for inner in body.node for n in inner.output
         }
