@@ -25,7 +25,7 @@ class Elementwise final : public Layer {
 const bool registered = register_layer<Elementwise>(
     "elementwise", {.inputs = "only the function's operands; without steps, one tensor to convert",
                     .formats = Formats::any,
-                    .traits = kTakesFunction | kStreams | kCheap});
+                    .traits = kTakesFunction | kStreams | kCheap | kPerFrame});
 
 }  // namespace
 }  // namespace tidl

@@ -33,6 +33,7 @@ constexpr Traits kAccumulates = 1 << 10;            // Its results grow with the
 constexpr Traits kNormalises = 1 << 11;             // Its results' range does not depend on its input's.
 constexpr Traits kCheap = 1 << 12;                  // Two such layers are quickly compared, to find a repeat.
 constexpr Traits kFindsRows = 1 << 13;              // The data decides how many rows its one output has.
+constexpr Traits kPerFrame = 1 << 14;  // It mixes nothing along the first axis, unless `axis` or `axes` names that.
 
 constexpr std::pair<std::string_view, Traits> kTraitNames[] = {{"takes_function", kTakesFunction},
                                                                {"fuses", kFuses},
@@ -47,7 +48,8 @@ constexpr std::pair<std::string_view, Traits> kTraitNames[] = {{"takes_function"
                                                                {"accumulates", kAccumulates},
                                                                {"normalises", kNormalises},
                                                                {"cheap", kCheap},
-                                                               {"finds_rows", kFindsRows}};
+                                                               {"finds_rows", kFindsRows},
+                                                               {"per_frame", kPerFrame}};
 
 // What an attribute holds. Integers are int64 and reals float32; `numbers` is an array whose type the layer checks.
 enum class Holds { integer, integers, real, reals, numbers, text };

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "runtime/batches.h"
+
 namespace tidl {
 namespace {
 
@@ -107,6 +109,7 @@ LoadedGraph::LoadedGraph(GraphDef stored, const Kernels& kernels)
   flow.write(graph.inputs);
   for (LayerDef& layer : graph.layers) {
     layers.push_back(within(layer, [&] { return create_layer(layer, flow, kernels); }));
+    keeps_frames_apart.push_back(tidl::keeps_frames_apart(layer));
     layer.attributes = {};
   }
   flow.require_all_written();

@@ -15,7 +15,8 @@ struct LoadedGraph {
   GraphDef graph;  // Without the layers' attributes.
   const Kernels& kernels;
   std::vector<std::unique_ptr<Layer>> layers;
-  std::vector<bool> decides_shape;  // For each tensor: whether planning needs its elements.
+  std::vector<bool> decides_shape;       // For each tensor: whether planning needs its elements.
+  std::vector<bool> keeps_frames_apart;  // For each layer.
   std::vector<Stage> stages;
 };
 

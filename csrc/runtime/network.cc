@@ -54,6 +54,26 @@ bool overwrites_inputs(const GraphDef& graph, const Plan& plan, std::span<const 
 }
 
 template <class Action>
+void for_each_frame(const GraphDef& graph, const Plan& single, std::span<const Input> inputs,
+                    std::span<void* const> outputs, const Action& action) {
+  thread_local std::vector<Input> sources;
+  thread_local std::vector<void*> targets;
+  sources.resize(inputs.size()), targets.resize(outputs.size());
+  for (int64_t frame = 0; frame < inputs[0].shape[0]; ++frame) {
+    const auto offset = [&](int32_t tensor) {
+      return frame * element_count(single.tensors[tensor].shape) * size_of(graph.tensors[tensor].format.type);
+    };
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const int32_t tensor = graph.inputs[i];
+      sources[i] = {single.tensors[tensor].shape, static_cast<const std::byte*>(inputs[i].data) + offset(tensor)};
+    }
+    for (size_t i = 0; i < outputs.size(); ++i)
+      targets[i] = static_cast<std::byte*>(outputs[i]) + offset(graph.outputs[i]);
+    action(sources, targets);
+  }
+}
+
+template <class Action>
 auto reporting_memory(const char* activity, const Action& action) {
   try {
     return action();
@@ -116,7 +136,13 @@ std::vector<Excursion> Network::run(const Plan& first, std::span<const Input> in
       }
       inputs = copied_inputs;
     }
-    workspace->run(plan, inputs, outputs, pool, observer, watch, findings);
+    if (plan.one_frame && !observer) {
+      for_each_frame(graph(), *plan.one_frame, inputs, outputs, [&](const auto& sources, const auto& targets) {
+        workspace->run(*plan.one_frame, sources, targets, pool, nullptr, watch, findings);
+      });
+    } else {
+      workspace->run(plan, inputs, outputs, pool, observer, watch, findings);
+    }
     return std::move(findings.excursions);
   });
 }

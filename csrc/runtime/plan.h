@@ -45,6 +45,7 @@ struct Plan {
   std::vector<Array> values;  // Constants, and tensors computed while planning.
   size_t arena_bytes = 0;
   size_t thread_scratch = 0;
+  std::shared_ptr<const Plan> one_frame;  // For a batch that runs frame by frame.
 };
 
 }  // namespace tidl

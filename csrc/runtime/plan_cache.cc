@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/batches.h"
 #include "runtime/float_environment.h"
 #include "runtime/planner.h"
 
@@ -50,7 +51,9 @@ std::shared_ptr<const Plan> PlanCache::get(std::span<const Input> inputs) {
 
   lock.unlock();  // Runs that have their plan need not wait for this one.
   const StandardFloatEnvironment environment;
-  auto plan = numbered(make_plan(loaded_, inputs));
+  Plan whole = make_plan(loaded_, inputs);
+  if (auto single = plan_for_one_frame(loaded_, whole, inputs)) whole.one_frame = numbered(std::move(*single));
+  auto plan = numbered(std::move(whole));
   lock.lock();
 
   if (auto earlier = find(inputs)) return earlier;

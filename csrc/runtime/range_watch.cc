@@ -210,6 +210,7 @@ std::optional<Excursion> RangeWatch::judge(const Plan& plan, size_t layer, const
 }
 
 void RangeWatch::record(const Excursion& excursion, Findings& findings) const {
+  if (std::ranges::count(findings.excursions, excursion.tensor, &Excursion::tensor)) return;  // In an earlier frame.
   findings.excursions.push_back(excursion);
   findings.affected.resize(loaded_.graph.tensors.size());
   findings.affected[excursion.tensor] = true;

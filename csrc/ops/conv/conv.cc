@@ -133,7 +133,7 @@ class Conv final : public Layer {
 const bool registered =
     register_layer<Conv>("conv", {.inputs = "image",
                                   .formats = Formats::any,
-                                  .traits = kFuses | kWeighted | kStreams,
+                                  .traits = kFuses | kWeighted | kStreams | kPerFrame,
                                   .attributes = {{"weights", Holds::numbers, kRequired,
                                                   "float32, int8 or int16; outputs, height, width, inputs of a group"},
                                                  {"bias", Holds::reals},

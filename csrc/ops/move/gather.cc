@@ -122,7 +122,7 @@ class Gather : public Mover {
 
 const bool registered = register_layer<Gather>("gather", {.inputs = "data, indices",
                                                           .formats = Formats::copies,
-                                                          .traits = kSelects | kCommutes,
+                                                          .traits = kSelects | kCommutes | kPerFrame,
                                                           .attributes = {{"axis", Holds::integer}}});
 
 }  // namespace

@@ -186,11 +186,11 @@ class Slice : public Mover {
 
 const bool registered = register_layer<Concat>("concat", {.inputs = "the parts",
                                                           .formats = Formats::copies_or_converts,
-                                                          .traits = kSelects | kCommutes | kJoins,
+                                                          .traits = kSelects | kCommutes | kJoins | kPerFrame,
                                                           .attributes = {{"axis", Holds::integer}}}) &&
                         register_layer<Slice>("slice", {.inputs = "data, starts, ends, steps",
                                                         .formats = Formats::copies,
-                                                        .traits = kSelects | kCommutes,
+                                                        .traits = kSelects | kCommutes | kPerFrame,
                                                         .attributes = {{"axes", Holds::integers}}});
 
 }  // namespace

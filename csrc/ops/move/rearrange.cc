@@ -142,19 +142,19 @@ class Blocks : public Mover {
 const bool registered =
     register_layer<Transpose>("transpose", {.inputs = "data",
                                             .formats = Formats::copies_or_converts,
-                                            .traits = kSelects | kCommutes | kReorders | kCheap,
+                                            .traits = kSelects | kCommutes | kReorders | kCheap | kPerFrame,
                                             .attributes = {{"order", Holds::integers}}}) &&
     register_layer<Reshape>("reshape", {.inputs = "data, shape",
                                         .formats = Formats::copies,
-                                        .traits = kSelects | kCommutes | kReorders | kSizedByInput | kCheap,
+                                        .traits = kSelects | kCommutes | kReorders | kSizedByInput | kCheap | kPerFrame,
                                         .attributes = {{"zero_copies", Holds::integers, kOptional}}}) &&
     register_layer<Blocks<true>>("depth_to_space", {.inputs = "image",
                                                     .formats = Formats::copies,
-                                                    .traits = kSelects | kCommutes,
+                                                    .traits = kSelects | kCommutes | kPerFrame,
                                                     .attributes = {{"blocks", Holds::integers}}}) &&
     register_layer<Blocks<false>>("space_to_depth", {.inputs = "image",
                                                      .formats = Formats::copies,
-                                                     .traits = kSelects | kCommutes,
+                                                     .traits = kSelects | kCommutes | kPerFrame,
                                                      .attributes = {{"blocks", Holds::integers}}});
 
 }  // namespace

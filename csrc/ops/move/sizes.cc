@@ -164,7 +164,7 @@ const bool registered =
     register_layer<Product>("product", {.inputs = "data", .formats = Formats::float_only}) &&
     register_layer<Range>("range",
                           {.inputs = "start, limit, step", .formats = Formats::float_only, .traits = kAccumulates}) &&
-    register_layer<Cast>("cast", {.inputs = "data", .formats = Formats::float_only, .traits = kCheap}) &&
+    register_layer<Cast>("cast", {.inputs = "data", .formats = Formats::float_only, .traits = kCheap | kPerFrame}) &&
     register_layer<Require>(
         "require", {.inputs = "a condition, then sizes; it gives [1], or refuses the run if the condition is 0",
                     .formats = Formats::float_only,

@@ -57,7 +57,7 @@ const bool registered = register_layer<Normalize>(
     "normalize",
     {.inputs = "data",
      .formats = Formats::any,
-     .traits = kFuses | kNormalises,
+     .traits = kFuses | kNormalises | kPerFrame,
      .attributes = {
          kAxisRange, {"centre", Holds::integer}, {"epsilon", Holds::real}, {"group", Holds::integer, kOptional}}});
 

@@ -204,11 +204,11 @@ std::vector<AttributeRule> window_and(std::vector<AttributeRule> more) {
 // A maximum is much faster on codes, so no function is fused into it.
 const bool registered = register_layer<MaxPool>("max_pool", {.inputs = "image of 1 to 3 spatial axes",
                                                              .formats = Formats::copies_or_converts,
-                                                             .traits = kTakesFunction | kStreams | kSelects,
+                                                             .traits = kTakesFunction | kStreams | kSelects | kPerFrame,
                                                              .attributes = window_and({})}) &&
                         register_layer<SumPool>("sum_pool", {.inputs = "image of 1 to 3 spatial axes",
                                                              .formats = Formats::any,
-                                                             .traits = kFuses | kStreams,
+                                                             .traits = kFuses | kStreams | kPerFrame,
                                                              .attributes = window_and({{"divisor", Holds::text}})});
 
 }  // namespace

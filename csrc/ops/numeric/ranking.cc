@@ -142,6 +142,7 @@ class TopK : public Layer {
 
 const bool registered = register_layer<ArgExtreme>("arg_extreme", {.inputs = "data",
                                                                    .formats = Formats::any,
+                                                                   .traits = kPerFrame,
                                                                    .attributes = {kAxisRange,
                                                                                   {"keep_axes", Holds::integer},
                                                                                   {"largest", Holds::integer},

@@ -183,7 +183,7 @@ const bool registered =
     register_layer<Reduce>("reduce",
                            {.inputs = "data",
                             .formats = Formats::any,
-                            .traits = kFuses | kStreams | kAccumulates,
+                            .traits = kFuses | kStreams | kAccumulates | kPerFrame,
                             .attributes = {kAxisRange, {"keep_axes", Holds::integer}, {"op", Holds::text}}}) &&
     register_layer<ReduceIntegers>("reduce_integers",
                                    {.inputs = "data",

@@ -294,15 +294,15 @@ const std::vector<AttributeRule> kAttributes = {{"entries", Holds::integers},
                                                 {"crop", Holds::reals, kOptional},
                                                 {"fill", Holds::real, kOptional}};
 
-const bool registered =
-    register_layer<Resize>("resize", {.inputs = "data, scales or sizes",
-                                      .formats = Formats::any,
-                                      .traits = kFuses | kStreams,
-                                      .attributes = kAttributes}) &&
-    register_layer<Resize>("resize_nearest", {.inputs = "data, scales or sizes",
-                                              .formats = Formats::copies_or_converts,
-                                              .traits = kFuses | kStreams | kSelects | kCommutes | kSizedByInput,
-                                              .attributes = kAttributes});
+const bool registered = register_layer<Resize>("resize", {.inputs = "data, scales or sizes",
+                                                          .formats = Formats::any,
+                                                          .traits = kFuses | kStreams | kSizedByInput | kPerFrame,
+                                                          .attributes = kAttributes}) &&
+                        register_layer<Resize>("resize_nearest", {.inputs = "data, scales or sizes",
+                                                                  .formats = Formats::copies_or_converts,
+                                                                  .traits = kFuses | kStreams | kSelects | kCommutes |
+                                                                            kSizedByInput | kPerFrame,
+                                                                  .attributes = kAttributes});
 
 }  // namespace
 }  // namespace tidl

@@ -39,8 +39,10 @@ class Softmax : public LineTransform {
   }
 };
 
-const bool registered = register_layer<Softmax>(
-    "softmax", {.inputs = "data", .formats = Formats::any, .traits = kFuses | kNormalises, .attributes = {kAxisRange}});
+const bool registered = register_layer<Softmax>("softmax", {.inputs = "data",
+                                                            .formats = Formats::any,
+                                                            .traits = kFuses | kNormalises | kPerFrame,
+                                                            .attributes = {kAxisRange}});
 
 }  // namespace
 }  // namespace tidl

@@ -25,6 +25,7 @@ class Trait(StrEnum):
     NORMALISES = auto()
     CHEAP = auto()
     FINDS_ROWS = auto()
+    PER_FRAME = auto()
 
 
 class Attribute(NamedTuple):
