@@ -100,6 +100,12 @@ def test_a_loud_frame_is_not_held_out_and_does_not_hide_the_others():
     assert_offloads(model, frames, more_feeds=[frames[3]], min_db=19)
 
 
+def test_an_output_that_never_stirred_is_not_called_exact(tmp_path, capfd):
+    g = GraphBuilder()
+    compile_model(g.model(output := g.op("Relu", g.op("Sub", sturdy(g), 50.0))), tmp_path, g.frames())
+    assert f"'{output}' was 0 in every calibration frame" in capfd.readouterr().err
+
+
 @pytest.mark.parametrize(("offset", "warns"), [(30.0, True), (0.0, False)])
 def test_symmetric_scales_draw_a_warning_where_they_cost(tmp_path, capfd, offset, warns):
     g = GraphBuilder()

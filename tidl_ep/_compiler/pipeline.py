@@ -68,6 +68,11 @@ def compile_recording(
         for index, survey in enumerate(surveyed.surveys, first)
         if survey is None and settings.quantizes
     ]
+    warnings += [
+        f"'{name}' was 0 in every calibration frame, so its accuracy is unknown; calibrate on frames in which it varies"
+        for name in search.judge.blank_outputs
+        if quantizers
+    ]
     warnings += doubts(quantizers) + symmetric_loss(quantizers, accuracy)
     warnings += missed_target(quantizers, settings, accuracy, score.max_loss if score else None)
     return Compiled(chosen.result.graphs, accuracy, warnings)

@@ -12,6 +12,7 @@ from ..._sampling import evenly_spaced
 from ..calibrate.recording import Recording
 from ..calibrate.replay import Engine, ancestors, behind
 from ..calibrate.subgraph import Feed
+from ..graph.ir import FLOAT
 from ..read.source import Value
 from .accuracy import Figure
 from .measures import Disagreement, Noise
@@ -49,6 +50,13 @@ class Judge:
     @property
     def held_out(self) -> int:
         return sum(truth.held_out for truth in self._truths)
+
+    @property
+    def blank_outputs(self) -> list[str]:
+        """Real-valued ones that float left at zero in every frame. Any noise may wake them, and no frame shows how."""
+        names = [value.name for value in self._subjects if value.is_output and value.dtype == FLOAT]
+        results = {name: [truth.outputs[name] for truth in self._truths] for name in names}
+        return [name for name in names if any(map(np.size, results[name])) and not any(map(np.any, results[name]))]
 
     def figures(self, engines: Sequence[Engine]) -> list[Figure]:
         tallies: dict[tuple[Value, Value], dict[int, Any]] = defaultdict(dict)
