@@ -65,6 +65,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Scheduled for the in-order cores; the others reorder for themselves.
   add_kernel_family(neon -mtune=cortex-a53)
   add_kernel_family(neondot -march=armv8.2-a+dotprod -mtune=cortex-a55)
+  add_kernel_family(neoni8mm -march=armv8.2-a+dotprod+i8mm)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     # Reordering before registers are allocated makes full tiles spill. scripts/support/model_kernels.py checks the result.
     file(GLOB tiled_sources csrc/kernels/neon*/*.cc)

@@ -35,10 +35,10 @@ DType type_of_bits(int bits, DType narrow) { return bits > 16 ? DType::f32 : bit
 
 py::tuple conv_cost(std::string_view name, const std::array<int64_t, 4>& weights, int64_t groups, const Pair& strides,
                     const Pair& dilations, const std::array<int64_t, 3>& size, int input_bits, int weight_bits,
-                    int depth, bool wide, int winograd_tile) {
+                    int depth, bool wide) {
   const Family& family = family_named(name);
   require(element_count(weights) > 0 && groups > 0 && weights[0] % groups == 0 && 0 <= depth && depth <= 8 &&
-              winograd_tile <= 4 && (input_bits > 16) == (weight_bits > 16),
+              (input_bits > 16) == (weight_bits > 16),
           "no convolution has this form");
   element_count(size);
   const conv::Form form{.input_type = type_of_bits(input_bits, DType::u8),
@@ -49,9 +49,10 @@ py::tuple conv_cost(std::string_view name, const std::array<int64_t, 4>& weights
                         .taps = {weights[1], weights[2]},
                         .strides = strides,
                         .dilations = dilations};
-  const conv::Limits limits{.depth = depth, .wide = wide, .carries = wide, .winograd_tile = winograd_tile};
+  const conv::Limits limits{.depth = depth, .wide = wide, .carries = wide};
   const conv::OutputSize output{size[0], size[1], size[2]};
-  return py::make_tuple(conv::choose(family, form, limits, output).name(), conv::cycles(family, form, limits, output));
+  const conv::Choice choice = conv::choose(family, form, limits, output);
+  return py::make_tuple(choice.name(), conv::cycles(family, form, limits, output, choice));
 }
 
 const bool added = add_bindings([](py::module_& module) {
@@ -62,8 +63,7 @@ const bool added = add_bindings([](py::module_& module) {
   });
   module.def("known_families", &describe_families);
   module.def("conv_cost", &conv_cost, "family"_a, "weights"_a, "groups"_a, "strides"_a, "dilations"_a, "size"_a,
-             py::kw_only(), "input_bits"_a = 8, "weight_bits"_a = 8, "depth"_a = 0, "wide"_a = false,
-             "winograd_tile"_a = 4);
+             py::kw_only(), "input_bits"_a = 8, "weight_bits"_a = 8, "depth"_a = 0, "wide"_a = false);
 });
 
 }  // namespace

@@ -46,12 +46,11 @@ def conv_cost(
     weight_bits: int = 8,
     depth: int = 0,
     wide: bool = False,
-    winograd_tile: int = 4,
 ) -> tuple[str, float]:
     """The method that any known family takes for a convolution, and its cycles without the epilogue.
 
     `weights` is their shape, and `size` the output's images, height and width. 32 bits are float. `wide` says that
-    sums may pass 32 bits, and `winograd_tile` is the largest that is exact.
+    sums may pass 32 bits.
     """
 
 def layer_kinds() -> list[_Kind]:

@@ -34,7 +34,9 @@ struct Epilogue {
 struct Segment {
   int64_t offset;  // In bytes, from the pixel's origin.
   int32_t words;
-  bool carry;  // 16-bit kernels must now move the upper halves of their sums aside, or they might overflow.
+  // A 16-bit kernel must now move the upper halves of its sums aside, or they might overflow. The kernel for byte
+  // planes multiplies its sums by 256.
+  bool carry;
 };
 
 // A matrix product whose rows are gathered from an image. Weights lie as [panel][word][column][4 bytes].
@@ -87,21 +89,26 @@ struct DepthwiseRow {
 struct Lookahead {
   uintptr_t input = 0;  // 0 for no fetching.
   uintptr_t output = 0;
-  int64_t output_stride = 0;  // The bytes of one panel of two pixels.
+  int64_t output_stride = 0;  // The bytes of one channel of two pixels.
 };
 
-// Two rows of output pixels of a depthwise 3x3 filter, with a stride of 1 or 2. Input rows are taken in pairs from
-// the first, and each output row reads two pairs: the lower one from pair `stride` - 1 on.
+// One lane multiplies `group` input rows at once. At stride 1 both output rows read the same groups, and the lower one
+// skips their first row; at stride 2 each has groups of its own.
+constexpr int band_groups(int taps, int stride, int group) { return (taps + (stride == 1) + group - 1) / group; }
+
+// Two rows of output pixels of a square depthwise filter, with a stride of 1 or 2.
 struct DepthwiseBand {
-  const std::byte* const* input_rows;  // 3 + stride of them, `width` pixels each.
+  const std::byte* const* input_rows;  // taps + stride of them, `width` pixels each.
   const std::byte* padding;            // The pixel on either side of those.
   bool bytes;                          // Or 16-bit codes.
+  int taps;                            // 3 or 5.
+  int group;                           // 2 with 16-bit weights, or 4 with 8-bit weights and input.
   int64_t pitch;                       // In bytes.
   int64_t width;
   int64_t left = 0;  // The first output pixel's first column.
   int64_t stride;
   int64_t dilation;        // Across, and only for stride 1.
-  const int16_t* weights;  // [panel][tap across][output row][pair][channel][2]
+  const int32_t* weights;  // [panel][tap across][output row][group][channel], a word each.
   int64_t pixels = 0;
   int64_t columns;
   Lookahead* lookahead;
@@ -119,6 +126,8 @@ struct WinogradKernels {
 struct ConvKernels {
   void (*product_u8)(const Product&, const Epilogue&) = nullptr;   // u8 input, int8 weights
   void (*product_i16)(const Product&, const Epilogue&) = nullptr;  // i16 input, int16 weights
+  // Optional: as product_u8, for operands that have been cut into bytes, the most significant first.
+  void (*product_planes)(const Product&, const Epilogue&) = nullptr;
   // Stores the wrapped sums of one segment as they are, `pitch` apart. It stores whole vectors.
   void (*product_i16_sums)(const Product&, int32_t* sums, int64_t pitch) = nullptr;
   void (*drain)(const int32_t* sums, int64_t pitch, int64_t rows, int64_t columns, const Epilogue&) = nullptr;
@@ -127,7 +136,8 @@ struct ConvKernels {
   void (*pair_i16)(const PairRun&) = nullptr;
   void (*depthwise)(const DepthwiseRow&, const Epilogue&) = nullptr;
 
-  // Optional, and for sums that fit 32 bits. With the upper row's epilogue given twice, the lower row is dropped.
+  // For the filters that the descriptor names, and sums that fit 32 bits. With the upper row's epilogue given twice,
+  // the lower row is dropped.
   void (*depthwise_band)(const DepthwiseBand&, const Epilogue& upper, const Epilogue& lower) = nullptr;
 
   // For a family with a layout of its own, to rewrite packed weights in place.
@@ -136,6 +146,8 @@ struct ConvKernels {
 
   // The rest is portable: see portable/conv.h.
   void (*widen)(const uint8_t* source, int64_t count, int16_t* target) = nullptr;
+  // code + 32768 = 256 * high + low
+  void (*split_bytes)(const int16_t* source, int64_t count, uint8_t* highs, uint8_t* lows) = nullptr;
   WinogradKernels winograd_2x2 = {};
   WinogradKernels winograd_4x4 = {};
   // Float weights, for calibration: value = bias, then one fma for each word in turn. The depthwise form has one word

@@ -46,7 +46,11 @@ CpuFeatures cpu_features() {
               has_all(state, kZmmState) && has_all(extended.ebx, kAvx512) && has_all(extended.ecx, bit_AVX512VNNI)};
 }
 #elif defined(__aarch64__)
-CpuFeatures cpu_features() { return {.neon = true, .neon_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0}; }
+CpuFeatures cpu_features() {
+  constexpr unsigned long kI8mm = 1 << 13;  // HWCAP2_I8MM, which older C libraries do not name.
+  const bool dot = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+  return {.neon = true, .neon_dot = dot, .neon_i8mm = dot && (getauxval(AT_HWCAP2) & kI8mm)};
+}
 #else
 CpuFeatures cpu_features() { return {}; }
 #endif

@@ -9,6 +9,7 @@ struct CpuFeatures {
   bool avx512_vnni = false;  // With F, DQ, BW and VL.
   bool neon = false;
   bool neon_dot = false;
+  bool neon_i8mm = false;  // With the dot product.
 };
 
 CpuFeatures cpu_features();

@@ -10,6 +10,7 @@
 #include "kernels/kernels.h"
 #include "kernels/neon/descriptor.h"
 #include "kernels/neondot/descriptor.h"
+#include "kernels/neoni8mm/descriptor.h"
 #include "kernels/scalar/descriptor.h"
 
 // A family that has a vec.h defines all four tables, and any other only `refine`. Its code must not run on other CPUs,
@@ -33,11 +34,12 @@ TIDL_DECLARE_FAMILY(avxvnni)
 TIDL_DECLARE_FAMILY(avx512vnni)
 TIDL_DECLARE_FAMILY(neon)
 TIDL_DECLARE_FAMILY(neondot)
+TIDL_DECLARE_FAMILY(neoni8mm)
 
 namespace {
 
-constexpr const Family* kFamilies[] = {&scalar::kFamily,     &avx2::kFamily, &avxvnni::kFamily,
-                                       &avx512vnni::kFamily, &neon::kFamily, &neondot::kFamily};
+constexpr const Family* kFamilies[] = {&scalar::kFamily, &avx2::kFamily,    &avxvnni::kFamily, &avx512vnni::kFamily,
+                                       &neon::kFamily,   &neondot::kFamily, &neoni8mm::kFamily};
 
 // A family that differs from `base` only in some convolution kernels.
 template <void (*kRefine)(ConvKernels&)>
@@ -53,10 +55,11 @@ std::vector<Kernels> detect() {
 #if defined(__x86_64__)
   if (cpu.avx2) found.push_back(TIDL_WHOLE(avx2));
   if (cpu.avx_vnni) found.push_back(refined<avxvnni::refine>(avxvnni::kFamily, TIDL_WHOLE(avx2)));
-  if (cpu.avx512_vnni) found.push_back(refined<avx512vnni::refine>(avx512vnni::kFamily, TIDL_WHOLE(avx2)));
+  if (cpu.avx512_vnni) found.push_back(TIDL_WHOLE(avx512vnni));
 #elif defined(__aarch64__)
   if (cpu.neon) found.push_back(TIDL_WHOLE(neon));
   if (cpu.neon_dot) found.push_back(refined<neondot::refine>(neondot::kFamily, found.back()));
+  if (cpu.neon_i8mm) found.push_back(refined<neoni8mm::refine>(neoni8mm::kFamily, found.back()));
 #endif
   return found;
 }

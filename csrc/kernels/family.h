@@ -16,11 +16,19 @@ struct TileShape {
 // What the 8-bit product makes of a layer's depth.
 enum class DepthUse { ignored, helps, needed };
 
+// The side of the largest depthwise filter that has a band kernel, or 0.
+struct Bands {
+  int pairs = 0;  // For any operands.
+  int bytes = 0;  // By dot product, for 8-bit input and weights.
+};
+
 struct Packing {
   int panel;  // Output channels whose weights lie side by side: a multiple of 16.
   DepthUse depth = DepthUse::ignored;
-  int centre = 0;               // What the 8-bit product takes off each input code, if it multiplies signed bytes.
-  bool depthwise_band = false;  // Whether there is such a kernel.
+  int centre = 0;            // What the 8-bit kernels take off each input code, if they multiply signed bytes.
+  int word_unit = 1;         // The 8-bit product's segments are padded to a multiple of this many words.
+  bool byte_planes = false;  // Whether it can also multiply 16-bit operands, byte by byte.
+  Bands bands = {};
 };
 
 // The data caches of one core, in bytes. Layers size their blocks as shares of them.
@@ -38,6 +46,7 @@ struct Rates {
   double carrying;  // and the same where sums may pass 32 bits.
   double winograd;  // Of its own, fewer, products. 0 where it never pays.
   double depthwise;
+  double depthwise_bytes;  // By dot product.
   double floats;
   double float_depthwise;
 

@@ -51,7 +51,7 @@ def _tidied(model: Path, frame: Frame, folder: Path) -> Path:
     return folder / "tidied.onnx"
 
 
-def _quantize_with_ort(model: Path, frames: list[Frame], folder: Path, **more: bool) -> None:
+def quantize_with_ort(model: Path, frames: list[Frame], folder: Path, **more: object) -> None:
     from onnxruntime import quantization
 
     class Frames(quantization.CalibrationDataReader):
@@ -101,9 +101,9 @@ def _compile_ours(bits: int, model: Path, frames: list[Frame], folder: Path) -> 
 
 ENGINES = {
     "ort-float": Engine(lambda *_: None, lambda model, _, threads: _open_on_cpu(model, threads)),
-    "ort-int8": Engine(_quantize_with_ort, _open_quantized),
+    "ort-int8": Engine(quantize_with_ort, _open_quantized),
     # As fast as ort-int8, and often more accurate: without VNNI, the sums of 8-bit weights saturate.
-    "ort-int7": Engine(partial(_quantize_with_ort, reduce_range=True), _open_quantized),
+    "ort-int7": Engine(partial(quantize_with_ort, reduce_range=True), _open_quantized),
     "openvino-int8": Engine(_quantize_with_openvino, _open_openvino),
     "tidl": Engine(partial(_compile_ours, 8), _open_ours),
     "tidl-16": Engine(partial(_compile_ours, 16), _open_ours),

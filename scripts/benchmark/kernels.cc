@@ -60,7 +60,10 @@ class Bench {
       product("16-bit", kernels_.product_i16, inputs, 2, 0, 1);
     }
     for (const int taps : {3, 5, 7}) {
-      for (const int stride : {1, 2}) taps == 3 && kernels_.depthwise_band ? band(stride) : depthwise(taps, stride);
+      for (const int stride : {1, 2}) {
+        taps <= family_.packing.bands.pairs ? band(taps, stride, 2) : depthwise(taps, stride);
+        if (taps <= family_.packing.bands.bytes) band(taps, stride, 4);
+      }
     }
   }
 
@@ -96,18 +99,30 @@ class Bench {
            rate(job.pixels * kColumns * taps * taps, [&] { kernels_.depthwise(job, epilogue_); }), 1);
   }
 
-  void band(int stride) const {
+  // `group` is 2 for 16-bit weights, and 4 for the dot product.
+  void band(int taps, int stride, int group) const {
     constexpr int kPixels = kRows / 2;
-    const int64_t width = kPixels * stride + 2;
-    const std::byte* rows[5];
-    for (int row = 0; row < 5; ++row) rows[row] = zeros<std::byte>() + (row + 1) * 2048;
+    const std::byte* rows[7];
+    for (int row = 0; row < 7; ++row) rows[row] = zeros<std::byte>() + (row + 1) * 2112;
     Lookahead none;
-    const DepthwiseBand job{rows, rows[0],          true,    kColumns, width, 0, stride,
-                            1,    zeros<int16_t>(), kPixels, kColumns, &none};
+    const DepthwiseBand job{.input_rows = rows,
+                            .padding = rows[0],
+                            .bytes = true,
+                            .taps = taps,
+                            .group = group,
+                            .pitch = kColumns,
+                            .width = kPixels * stride + taps - 1,
+                            .stride = stride,
+                            .dilation = 1,
+                            .weights = zeros<int32_t>(),
+                            .pixels = kPixels,
+                            .columns = kColumns,
+                            .lookahead = &none};
     Epilogue lower = epilogue_;
     lower.codes += kPixels * kColumns;
-    report("depthwise 3x3 band, stride " + std::to_string(stride),
-           rate(kRows * kColumns * 9, [&] { kernels_.depthwise_band(job, epilogue_, lower); }), 1);
+    const std::string side = std::to_string(taps), kind = group == 4 ? " dot band" : " band";
+    report("depthwise " + side + "x" + side + kind + ", stride " + std::to_string(stride),
+           rate(kRows * kColumns * taps * taps, [&] { kernels_.depthwise_band(job, epilogue_, lower); }), 1);
   }
 
   const Family& family_;

@@ -32,9 +32,9 @@ start() {
   jobs[$1]=$!
 }
 start cortex-a53 arm_python cortex-a53 "${replay[@]}" neon
-start cortex-a72 arm_python cortex-a72 "${replay[@]}" neon
+start cortex-a76 arm_python cortex-a76 "${replay[@]}" neondot
 # Pointer authentication is slow to emulate, and has no bearing on results.
-start max arm_python max,pauth=off "${replay[@]}" neondot
+start max arm_python max,pauth=off "${replay[@]}" neoni8mm
 start nehalem qemu-x86_64 -cpu Nehalem "$(command -v python)" "${replay[@]}" scalar
 # A vendor that compilers do not know must get the vector kernels too.
 start hygon qemu-x86_64 -cpu Dhyana,check=off "$(command -v python)" -c 'from tidl_ep._engine import kernel_families
@@ -43,7 +43,7 @@ start package arm_python cortex-a53 -c 'import _tidl_ep_command as command; comm
   verify --runs 1 "$work/cases/package.zip"
 
 failed=()
-for cpu in cortex-a53 cortex-a72 max nehalem hygon package; do
+for cpu in cortex-a53 cortex-a76 max nehalem hygon package; do
   wait "${jobs[$cpu]}" || failed+=("$cpu")
   sed "s/^/$cpu: /" "$work/$cpu.log"
 done

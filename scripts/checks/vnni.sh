@@ -18,7 +18,7 @@ ninja -C build/vnni-emulated --quiet _engine
 export PYTHONPATH=$site PYTHONSAFEPATH=1
 python -c 'from tidl_ep._engine import kernel_families
 assert {"avxvnni", "avx512vnni"} <= set(kernel_families()), "the emulated kernels need a CPU with AVX2"'
-python -m pytest -q tests/engine/test_{conv,kernel_table}.py
+python -m pytest -q tests/engine
 
 configure_cmake -B build/vnni-native "$interpreter"
 ninja -C build/vnni-native --quiet kernels_avxvnni kernels_avx512vnni

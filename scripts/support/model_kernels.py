@@ -18,6 +18,7 @@ MULTIPLIES = {
     r"sml?[au]ll?2?\s+v\d+\.8h": 8,
     r"sml?[au]ll?2?\s+v\d+\.4s": 4,
     r"sdot\s": 16,
+    r"usmmla\s": 32,
     r"vpdpbusd.*%ymm": 32,
     r"vpdpwssd.*%ymm": 16,
     r"vpdpbusd.*%zmm": 64,
@@ -39,20 +40,25 @@ class Loop:
 BYTES = dict.fromkeys(["cortex-a53", "cortex-a55", "cortex-a72"], 8)
 SHORTS = dict.fromkeys(BYTES, 4)
 LOOPS = [
-    Loop("neon", "dense 8-bit, depth 2 or more", r"ShortSums<true>, false>::run<3, 4>", BYTES),
-    Loop("neon", "dense 8-bit, depth 0 or 1", r"ShortSums<false>, false>::run<3, 4>", BYTES),
-    Loop("neon", "dense 16-bit", r"ShortLanes>, false>::run<4, 4>", SHORTS),
-    Loop("neon", "dense 16-bit, sums past 32 bits", r"ShortLanes>, true>::run<4, 4>", SHORTS),
+    Loop("neon", "dense 8-bit, depth 2 or more", r"ShortSums<true>, false, false>::run<3, 4>", BYTES),
+    Loop("neon", "dense 8-bit, depth 0 or 1", r"ShortSums<false>, false, false>::run<3, 4>", BYTES),
+    Loop("neon", "dense 16-bit", r"ShortLanes>, false, false>::run<4, 4>", SHORTS),
+    Loop("neon", "dense 16-bit, sums past 32 bits", r"ShortLanes>, true, false>::run<4, 4>", SHORTS),
     Loop("neon", "depthwise 3 wide", r"SlidingTaps<3, 1>, 4>", SHORTS),
     Loop("neon", "depthwise 3 wide, stride 2", r"SlidingTaps<3, 2>, 4>", SHORTS),
     Loop("neon", "depthwise 5 wide", r"SlidingTaps<5, 1>, 4>", SHORTS),
     Loop("neon", "depthwise 5 wide, stride 2", r"SlidingTaps<5, 2>, 4>", SHORTS),
     Loop("neon", "depthwise 7 wide", r"SlidingTaps<7, 1>, 4>", SHORTS),
-    Loop("neondot", "dense 8-bit", r"DotLanes>, false>::run<4, 4>", {"cortex-a55": 16}),
-    Loop("avxvnni", "dense 8-bit", r"dot_bytes.*, false>::run<6, 2>", {"alderlake": 64}),
-    Loop("avxvnni", "dense 16-bit", r"dot_shorts.*, false>::run<6, 2>", {"alderlake": 32}),
-    Loop("avx512vnni", "dense 8-bit", r"dot_bytes.*, false>::run<6, 4>", {"icelake-server": 128}),
-    Loop("avx512vnni", "dense 16-bit", r"dot_shorts.*, false>::run<6, 4>", {"icelake-server": 64}),
+    Loop("neondot", "dense 8-bit", r"DotLanes>, false, false>::run<4, 4>", {"cortex-a55": 16}),
+    Loop("neondot", "byte planes", r"DotLanes>, true, true>::run<4, 4>", {"cortex-a55": 16}),
+    Loop("neoni8mm", "dense 8-bit", r"MatrixWords, false, false>::run<4, 4>", {"neoverse-n2": 64}),
+    Loop("neoni8mm", "byte planes", r"MatrixWords, true, true>::run<4, 4>", {"neoverse-n2": 64}),
+    Loop("avxvnni", "dense 8-bit", r"dot_bytes.*, false, false>::run<6, 2>", {"alderlake": 64}),
+    Loop("avxvnni", "dense 16-bit", r"dot_shorts.*, false, false>::run<6, 2>", {"alderlake": 32}),
+    Loop("avxvnni", "Winograd", r"SumStrip.*::run<6, 2>", {"alderlake": 32}),
+    Loop("avx512vnni", "Winograd", r"SumStrip.*::run<6, 2>", {"icelake-server": 64}),
+    Loop("avx512vnni", "dense 8-bit", r"dot_bytes.*, false, false>::run<6, 4>", {"icelake-server": 128}),
+    Loop("avx512vnni", "dense 16-bit", r"dot_shorts.*, false, false>::run<6, 4>", {"icelake-server": 64}),
 ]
 
 

@@ -96,22 +96,24 @@ def test_winograd_is_exact_up_to_its_limit(inputs, tile):
 @pytest.mark.parametrize("types", [(U8, I16, U8), (I16, I16, I16)])
 @pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2)])
 @pytest.mark.parametrize("side", [4, 5, 7])
-def test_depthwise_across_strips(side, stride, dilation, types):
+def test_depthwise_across_blocks(side, stride, dilation, types):
     shape = (1, 50, 9, 24) if side == 4 else (1, 5, 70, 201)
     depthwise(shape, side, stride, dilation, types=types, padding="same_upper").check("depthwise")
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(90))
 def test_depthwise_bands(seed):
-    rng = np.random.default_rng(seed)
+    rng, side = np.random.default_rng(seed), 3 if seed < 60 else 5
     stride, dilation = [(1, 1), (2, 1), (1, 2), (1, 1), (1, 5)][seed % 5]
     channels = int(rng.choice([8, 16, 24, 40, 208] if dilation > 1 else [2, 7, 8, 12, 16, 29, 32, 201]))
-    pads = tuple(map(int, rng.integers(0, 2 * dilation + 2, 4)))
-    height, width = (max(2 * dilation + 1 - pads[i] - pads[i + 2], 1) + int(rng.integers(12)) for i in (0, 1))
+    pads = tuple(map(int, rng.integers(0, (side - 1) * dilation + 2, 4)))
+    height, width = (max((side - 1) * dilation + 1 - pads[i] - pads[i + 2], 1) + int(rng.integers(12)) for i in (0, 1))
     shape = (1 + seed % 2, height, width + 150 * (seed % 7 == 0), channels)
     types = ((U8, I16, U8), (U8, I8, U8), (I16, I8, U8), (I16, I8, I16), (U8, I16, F32))[rng.integers(5)]
-    problem = depthwise(shape, 3, stride, dilation, pads=pads, types=types, function=FUNCTIONS[seed % 6], seed=seed)
-    problem.check("depthwise bands")
+    if side == 5:  # which only the dot products take as bands
+        types = (U8, I8, types[2])
+    problem = depthwise(shape, side, stride, dilation, pads=pads, types=types, function=FUNCTIONS[seed % 6], seed=seed)
+    problem.check("depthwise bands" if side == 3 else "depthwise")
 
 
 @pytest.mark.parametrize("stride", [1, 2])

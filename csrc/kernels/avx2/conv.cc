@@ -2,14 +2,14 @@
 
 #include "kernels/portable/conv.h"
 #include "kernels/tiled/product.h"
-#include "kernels/x86/depthwise_band.h"
 #include "kernels/x86/depthwise_rows.h"
+#include "kernels/x86/pairs.h"
 
 namespace tidl::avx2 {
 namespace {
 
 struct ShortWords {
-  static constexpr int rows(int vectors) { return vectors == 4 ? 3 : 6; }
+  static constexpr int rows(int vectors) { return vectors < 2 ? 6 : 12 / vectors; }
 
   template <int kWords, int kRows, int kVectors>
   [[gnu::always_inline]] static void add_block(Cursor<kRows, kVectors>& cursor, Tile<kRows, kVectors>& tile) {
@@ -51,7 +51,7 @@ constinit const ConvKernels kConv = with_portable_kernels({
     .pair_u8 = pair_panels<uint8_t>,
     .pair_i16 = pair_panels<int16_t>,
     .depthwise = depthwise_row,
-    .depthwise_band = depthwise_band,
+    .depthwise_band = band_of_pairs,
 });
 
 }  // namespace tidl::avx2

@@ -55,7 +55,7 @@ template <int kWords, int kRows, int kVectors>
 
 template <int kDepth>
 struct BoundedWords {
-  static constexpr int rows(int vectors) { return vectors == 4 ? 2 : 4; }
+  static constexpr int rows(int vectors) { return vectors > 2 ? 6 - vectors : 4; }
 
   template <int kRows, int kVectors>
   [[gnu::always_inline]] static void add(Cursor<kRows, kVectors>& cursor, int words, Tile<kRows, kVectors>& tile) {

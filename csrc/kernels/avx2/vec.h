@@ -8,6 +8,7 @@
 namespace tidl::TIDL_FAMILY {
 
 constexpr int kLanes = 8;
+constexpr int kRegisters = 16;
 using F32 = float __attribute__((vector_size(32)));
 using I32 = int32_t __attribute__((vector_size(32)));
 using U32 = uint32_t __attribute__((vector_size(32)));

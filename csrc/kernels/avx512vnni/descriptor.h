@@ -1,4 +1,4 @@
-// AVX-512 with VNNI. The products' rates were timed on Zen 4; the others are AVX2's.
+// AVX-512 with VNNI. The dense rates were timed on Zen 4, and the others are modelled for it.
 #pragma once
 
 #include "kernels/family.h"
@@ -9,21 +9,22 @@ inline constexpr Family kFamily{
     .name = "avx512vnni",
     .lanes = 16,
     .tile = {.rows = 12, .columns = 64},
-    .packing = {.panel = 16, .depthwise_band = true},
+    .packing = {.panel = 16, .bands = {.pairs = 3, .bytes = 5}},
     .rates = {.bytes = {56, 56, 56},
               .unbounded_bytes = 56,
               .shorts = 28,
               .carrying = 23,
-              .winograd = 0,
-              .depthwise = 10,
-              .floats = 10,
-              .float_depthwise = 3,
+              .winograd = 28,
+              .depthwise = 18,
+              .depthwise_bytes = 27,
+              .floats = 12,
+              .float_depthwise = 4,
               .weight_bytes = 10,
-              .winograd_transform = 10,
-              .element = 0.3,
-              .curve = 0.6,
-              .wide_store = 0.35,
-              .wide_load = 0.05},
+              .winograd_transform = 8,
+              .element = 0.25,
+              .curve = 0.5,
+              .wide_store = 0.25,
+              .wide_load = 0.04},
 };
 
 }  // namespace tidl::avx512vnni

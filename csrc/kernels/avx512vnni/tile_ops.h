@@ -1,38 +1,11 @@
 // scalar/tile_ops.h for AVX-512, and the multiplications that x86/ needs. A vector is one panel.
 #pragma once
 
-// GCC 12 warns of the undefined values that its own intrinsics use on purpose.
-#pragma GCC diagnostic push
-#if !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#endif
-#include <immintrin.h>
-#pragma GCC diagnostic pop
-
-#include <cstdint>
+#include "vec.h"
 
 namespace tidl::avx512vnni {
 
-constexpr int kLanes = 16;
 constexpr int kTileVectors = 4;  // Six rows then take 24 of the 32 registers; the weights and the input take 5.
-using F32 = float __attribute__((vector_size(64)));
-using I32 = int32_t __attribute__((vector_size(64)));
-using U32 = uint32_t __attribute__((vector_size(64)));
-
-inline F32 splat(float value) { return _mm512_set1_ps(value); }
-inline I32 splat(int32_t value) { return I32(_mm512_set1_epi32(value)); }
-inline F32 load(const float* source) { return _mm512_loadu_ps(source); }
-inline I32 load(const int32_t* source) { return I32(_mm512_loadu_si512(source)); }
-inline I32 load(const uint8_t* source) {
-  return I32(_mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i_u*>(source))));
-}
-inline void store(float* target, F32 value) { _mm512_storeu_ps(target, value); }
-inline void store(int32_t* target, I32 value) { _mm512_storeu_si512(target, __m512i(value)); }
-
-inline F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
-inline F32 to_float(I32 value) { return __builtin_convertvector(value, F32); }
-inline I32 to_int(F32 value) { return I32(_mm512_cvtps_epi32(value)); }
 
 inline I32 dot_bytes(I32 sums, I32 input, I32 weights) {
   return I32(_mm512_dpbusd_epi32(__m512i(sums), __m512i(input), __m512i(weights)));
@@ -48,10 +21,7 @@ inline F32 lower_to(F32 value, F32 bound) { return _mm512_min_ps(value, bound); 
 using Codes = __m512i;
 
 [[gnu::always_inline]] inline Codes pack_codes(F32 a, F32 b, F32 c, F32 d) {
-  const auto shorts = [](F32 x, F32 y) { return _mm512_packs_epi32(__m512i(to_int(x)), __m512i(to_int(y))); };
-  // Packing works within quarters of a register, which leaves groups of four codes transposed.
-  const I32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-  return _mm512_permutexvar_epi32(__m512i(order), _mm512_packus_epi16(shorts(a, b), shorts(c, d)));
+  return pack_bytes(to_int(a), to_int(b), to_int(c), to_int(d));
 }
 
 inline __m512i load_four_times(const void* source) {
@@ -86,4 +56,37 @@ template <int kParts>
   }
 }
 
+// Byte i * kSpacing of each lane is that lane's channel of pixel i. The other bytes are 0.
+template <int kCount, int kSpacing>
+[[gnu::always_inline]] inline I32 place_bytes(const uint8_t* const* pixels) {
+  constexpr uint64_t kFirstBytes = 0x1111111111111111;
+  const __m512i channels = __m512i(I32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x01010101);
+  __m512i lanes = _mm512_maskz_shuffle_epi8(kFirstBytes, load_four_times(pixels[0]), channels);
+#pragma GCC unroll 3
+  for (int i = 1; i < kCount; ++i) {
+    lanes = _mm512_mask_shuffle_epi8(lanes, kFirstBytes << i * kSpacing, load_four_times(pixels[i]), channels);
+  }
+  return I32(lanes);
+}
+
+template <int kCount>
+[[gnu::always_inline]] inline void gather_bytes(const uint8_t* const* pixels, I32 (&lanes)[1]) {
+  lanes[0] = place_bytes<kCount, 1>(pixels);
+}
+
+[[gnu::always_inline]] inline void interleave(const uint8_t* a, const uint8_t* b, I32 (&pairs)[1]) {
+  const uint8_t* const pixels[] = {a, b};
+  pairs[0] = place_bytes<2, 2>(pixels);
+}
+
+[[gnu::always_inline]] inline void interleave(const int16_t* a, const int16_t* b, I32 (&pairs)[1]) {
+  const auto half = [](const int16_t* source) {
+    return _mm512_castsi256_si512(_mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(source)));
+  };
+  const I32 order = I32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x10001 + (32 << 16);
+  pairs[0] = I32(_mm512_permutex2var_epi16(half(a), __m512i(order), half(b)));
+}
+
 }  // namespace tidl::avx512vnni
+
+#include "kernels/x86/dot_pairs.h"

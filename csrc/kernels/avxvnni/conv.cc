@@ -2,6 +2,6 @@
 
 namespace tidl::avxvnni {
 
-void refine(ConvKernels& table) { use_vnni_products(table); }
+void refine(ConvKernels& table) { table = with_vnni_kernels(table); }
 
 }  // namespace tidl::avxvnni

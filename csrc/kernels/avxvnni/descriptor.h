@@ -1,4 +1,4 @@
-// AVX-VNNI. The products' rates are modelled for Alder Lake; the others are AVX2's.
+// AVX-VNNI. The rates are modelled for Alder Lake.
 #pragma once
 
 #include "kernels/family.h"
@@ -9,13 +9,14 @@ inline constexpr Family kFamily{
     .name = "avxvnni",
     .lanes = 8,
     .tile = {.rows = 12, .columns = 32},
-    .packing = {.panel = 16, .depthwise_band = true},
+    .packing = {.panel = 16, .bands = {.pairs = 3, .bytes = 5}},
     .rates = {.bytes = {56, 56, 56},
               .unbounded_bytes = 56,
               .shorts = 28,
               .carrying = 23,
-              .winograd = 0,
-              .depthwise = 10,
+              .winograd = 28,
+              .depthwise = 13,
+              .depthwise_bytes = 19,
               .floats = 10,
               .float_depthwise = 3,
               .weight_bytes = 10,

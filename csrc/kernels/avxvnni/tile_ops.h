@@ -15,3 +15,5 @@ inline I32 dot_shorts(I32 sums, I32 input, I32 weights) {
 }
 
 }  // namespace tidl::avxvnni
+
+#include "kernels/x86/dot_pairs.h"

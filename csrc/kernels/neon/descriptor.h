@@ -16,6 +16,7 @@ inline constexpr Family kFamily{
               .carrying = 3.4,
               .winograd = 3.6,
               .depthwise = 3,
+              .depthwise_bytes = 0,
               .floats = 3,
               .float_depthwise = 1.5,
               .weight_bytes = 3,

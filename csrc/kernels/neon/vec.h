@@ -8,6 +8,7 @@
 namespace tidl::TIDL_FAMILY {
 
 constexpr int kLanes = 4;
+constexpr int kRegisters = 32;
 using F32 = float __attribute__((vector_size(16)));
 using I32 = int32_t __attribute__((vector_size(16)));
 using U32 = uint32_t __attribute__((vector_size(16)));

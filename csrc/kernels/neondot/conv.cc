@@ -1,5 +1,6 @@
 // With the dot-product extension, one instruction multiplies a word of four columns and adds it to 32-bit sums.
 #include "kernels/neon/by_lane.h"
+#include "kernels/neon/byte_groups.h"
 
 namespace tidl::neondot {
 namespace {
@@ -20,11 +21,15 @@ struct DotLanes {
   }
 };
 
+inline I32 dot(I32 sums, I32 codes, I32 weights) { return vdotq_s32(sums, int8x16_t(codes), int8x16_t(weights)); }
+
 }  // namespace
 
 void refine(ConvKernels& table) {
   table.arrange_u8 = nullptr;
   table.product_u8 = multiply<WordsByLane<DotLanes>>;
+  table.product_planes = multiply_any_width<WordsByLane<DotLanes>, true>;
+  table.depthwise_band = depthwise_band<ByteGroups<dot>>;
 }
 
 }  // namespace tidl::neondot

@@ -50,6 +50,13 @@ void widen(const uint8_t* __restrict source, int64_t count, int16_t* __restrict 
   for (int64_t i = 0; i < count; ++i) target[i] = source[i];
 }
 
+void split_bytes(const int16_t* __restrict source, int64_t count, uint8_t* __restrict highs, uint8_t* __restrict lows) {
+  for (int64_t i = 0; i < count; ++i) {
+    highs[i] = static_cast<uint8_t>((source[i] >> 8) + 128);
+    lows[i] = static_cast<uint8_t>(source[i]);
+  }
+}
+
 void product_f32(const Product& product, const float* biases, float* values) {
   float_product<false>(product, biases, values);
 }

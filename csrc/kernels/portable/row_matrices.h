@@ -7,8 +7,8 @@
 
 namespace tidl::TIDL_FAMILY::matrices {
 
-// Twelve sums, two vectors of b and one of a fit the 16 registers of AVX2.
-constexpr int kTileRows = 6;
+// The sums take three quarters of the registers, and a row of b and an element of a most of the rest.
+constexpr int kTileRows = 6, kTileWidth = kRegisters / 8;
 
 template <int kRows, int kVectors>
 [[gnu::always_inline]] inline void multiply_tile(const MatrixProduct& p, const float* a, const float* b, float* c,
@@ -76,6 +76,10 @@ inline void multiply(const MatrixProduct& p) {
   // One row has too few sums for a narrow tile to hide the latency of fma.
   for (; p.rows == 1 && column + 8 * kLanes <= p.columns; column += 8 * kLanes) {
     multiply_tile<1, 8>(p, p.a, p.b + column, p.c + column, 0);
+  }
+  if constexpr (kTileWidth > 2) {
+    for (; column + kTileWidth * kLanes <= p.columns; column += kTileWidth * kLanes)
+      multiply_panel<kTileWidth>(p, column);
   }
   for (; column + 2 * kLanes <= p.columns; column += 2 * kLanes) multiply_panel<2>(p, column);
   for (; column + kLanes <= p.columns; column += kLanes) multiply_panel<1>(p, column);

@@ -6,17 +6,10 @@
 namespace tidl::TIDL_FAMILY {
 namespace {
 
-// A vector of 16-bit lanes, but no more than the panel to which channels are padded.
-constexpr int kShortLanes = kLanes == 1 ? 8 : 2 * kLanes < kFamily.packing.panel ? 2 * kLanes : kFamily.packing.panel;
-using Shorts = int16_t __attribute__((vector_size(2 * kShortLanes)));
-using UnalignedShorts = int16_t __attribute__((vector_size(2 * kShortLanes), aligned(2)));
+constexpr int kPanel = kFamily.packing.panel;
+constexpr int kShortLanes = kLanes > 1 ? 2 * kLanes : 8;
 
-inline Shorts load_widened(const uint8_t* source) {
-  Shorts wide;
-  for (int lane = 0; lane < kShortLanes; ++lane) wide[lane] = source[lane];
-  return wide;
-}
-
+template <class Shorts>
 inline void transform_input(const Shorts (&d)[4], Shorts (&t)[4]) {
   t[0] = d[0] - d[2];
   t[1] = d[1] + d[2];
@@ -24,6 +17,7 @@ inline void transform_input(const Shorts (&d)[4], Shorts (&t)[4]) {
   t[3] = d[1] - d[3];
 }
 
+template <class Shorts>
 inline void transform_input(const Shorts (&d)[6], Shorts (&t)[6]) {
   const Shorts even = d[4] - d[2], odd = (d[3] - d[1]) * 2;
   const Shorts far_even = d[4] - d[2] * 4, far_odd = d[3] - d[1] * 4;
@@ -56,29 +50,45 @@ inline I32 unscale(U32 sums) {
   return kOutputs == 2 ? I32(sums) >> 2 : I32(sums * kInverseOfNine) >> 6;
 }
 
+template <class Shorts>
+inline void load_widened(const uint8_t* source, Shorts& target) {
+  Shorts wide;
+  for (unsigned lane = 0; lane < sizeof wide / 2; ++lane) wide[lane] = source[lane];
+  target = wide;
+}
+
+template <int kSize, int kChannels>
+[[gnu::always_inline]] inline void transform_channels(const uint8_t* const* pixels, int64_t channel, int16_t* target,
+                                                      int64_t stride) {
+  using Shorts [[gnu::vector_size(2 * kChannels)]] = int16_t;
+  Shorts half[kSize][kSize], line[kSize], result[kSize];
+#pragma GCC unroll 1
+  for (int y = 0; y < kSize; ++y) {
+#pragma GCC unroll 6
+    for (int x = 0; x < kSize; ++x) load_widened(pixels[y * kSize + x] + channel, line[x]);
+    transform_input(line, half[y]);
+  }
+#pragma GCC unroll 1
+  for (int x = 0; x < kSize; ++x) {
+#pragma GCC unroll 6
+    for (int y = 0; y < kSize; ++y) line[y] = half[y][x];
+    transform_input(line, result);
+#pragma GCC unroll 6
+    for (int y = 0; y < kSize; ++y)
+      __builtin_memcpy(target + (y * kSize + x) * stride + channel, &result[y], sizeof(Shorts));
+  }
+}
+
 }  // namespace
 
 template <int kOutputs>
 void winograd_input(const uint8_t* const* pixels, int64_t channels, int16_t* target, int64_t stride) {
-  constexpr int kSize = kOutputs + 2;
-  for (int64_t channel = 0; channel < channels; channel += kShortLanes) {
-    Shorts half[kSize][kSize], line[kSize], result[kSize];
-#pragma GCC unroll 1
-    for (int y = 0; y < kSize; ++y) {
-#pragma GCC unroll 6
-      for (int x = 0; x < kSize; ++x) line[x] = load_widened(pixels[y * kSize + x] + channel);
-      transform_input(line, half[y]);
-    }
-#pragma GCC unroll 1
-    for (int x = 0; x < kSize; ++x) {
-#pragma GCC unroll 6
-      for (int y = 0; y < kSize; ++y) line[y] = half[y][x];
-      transform_input(line, result);
-#pragma GCC unroll 6
-      for (int y = 0; y < kSize; ++y) {
-        *reinterpret_cast<UnalignedShorts*>(target + (y * kSize + x) * stride + channel) = result[y];
-      }
-    }
+  int64_t channel = 0;
+  for (; channel + kShortLanes <= channels; channel += kShortLanes) {
+    transform_channels<kOutputs + 2, kShortLanes>(pixels, channel, target, stride);
+  }
+  if constexpr (kShortLanes > kPanel) {
+    if (channel < channels) transform_channels<kOutputs + 2, kPanel>(pixels, channel, target, stride);
   }
 }
 

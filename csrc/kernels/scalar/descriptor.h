@@ -16,6 +16,7 @@ inline constexpr Family kFamily{
               .carrying = 2,
               .winograd = 0,
               .depthwise = 1,
+              .depthwise_bytes = 0,
               .floats = 0.2,
               .float_depthwise = 0.2,
               .weight_bytes = 4,

@@ -7,6 +7,7 @@
 namespace tidl::scalar {
 
 constexpr int kLanes = 1;
+constexpr int kRegisters = 16;
 using F32 = float;
 using I32 = int32_t;
 using U32 = uint32_t;  // For sums that may wrap.

@@ -8,8 +8,9 @@ namespace tidl::TIDL_FAMILY {
 // Four vectors pack into one of codes, so that many rows of a narrow tile share it.
 constexpr int rows_per_pack(int vectors) { return vectors > 2 ? 1 : 4 / vectors; }
 
-// An Epilogue's numbers for one strip, on the stack, where reaching them takes no register.
-template <int kVectors>
+// An Epilogue's numbers for one strip. Unless there are registers to spare, they lie on the stack, where reaching them
+// takes none.
+template <int kVectors, bool kInRegisters = false>
 struct StripConstants {
   static constexpr int kPacks = (kVectors + 3) / 4;
 
@@ -18,6 +19,7 @@ struct StripConstants {
       TIDL_EACH(v, kVectors) target[v] = load(source + column + v * kLanes);
     };
     copy(offsets, epilogue.offsets), copy(scales, epilogue.scales), copy(biases, epilogue.biases);
+    if constexpr (kInRegisters) TIDL_EACH(v, kVectors) highs[v] = residual_scales[v] = F32{};
     if (epilogue.offset_highs) copy(offset_highs, epilogue.offset_highs);
     if (epilogue.residual) copy(residual_scales, epilogue.residual_scales);
     if (!epilogue.clamps) return;
@@ -26,7 +28,9 @@ struct StripConstants {
   }
 
   // Has the compiler load them afresh. It would rather hold them in registers, and spill those around every tile.
-  [[gnu::always_inline]] void forget() { asm volatile("" : "+m"(*this)); }
+  [[gnu::always_inline]] void forget() {
+    if constexpr (!kInRegisters) asm volatile("" : "+m"(*this));
+  }
 
   I32 offsets[kVectors], offset_highs[kVectors];
   F32 scales[kVectors], biases[kVectors], highs[kVectors], residual_scales[kVectors];
@@ -36,11 +40,11 @@ struct StripConstants {
 // An Epilogue narrowed to one strip, which takes tiles from the top down. It copies what it needs: to the compiler,
 // every store of a code might change the Epilogue, and reading that for each tile would cost as much as a short
 // product.
-template <int kVectors>
+template <int kVectors, bool kInRegisters>
 class StripEpilogue {
  public:
-  [[gnu::always_inline]] StripEpilogue(StripConstants<kVectors>& constants, const Epilogue& epilogue, int64_t row,
-                                       int64_t column, int count, int64_t block_columns)
+  [[gnu::always_inline]] StripEpilogue(StripConstants<kVectors, kInRegisters>& constants, const Epilogue& epilogue,
+                                       int64_t row, int64_t column, int count, int64_t block_columns)
       : constants_(constants),
         count_(count),
         clamps_(epilogue.clamps),
@@ -58,6 +62,13 @@ class StripEpilogue {
     constants_.forget();
     TIDL_EACH(r, kRows) TIDL_EACH(v, kVectors) tile.sums[r][v] = constants_.offsets[v];
     return tile;
+  }
+
+  // For a tile that did not come from `start`.
+  template <int kRows>
+  [[gnu::always_inline]] void add_offsets(Tile<kRows, kVectors>& tile) const {
+    constants_.forget();
+    TIDL_EACH(r, kRows) TIDL_EACH(v, kVectors) tile.sums[r][v] = add_wrapping(tile.sums[r][v], constants_.offsets[v]);
   }
 
   // Stores the tile's first `rows` rows.
@@ -143,7 +154,7 @@ class StripEpilogue {
     return row;
   }
 
-  StripConstants<kVectors>& constants_;
+  StripConstants<kVectors, kInRegisters>& constants_;
   const int count_;
   const bool clamps_, floats_, plain_;
   const int64_t pitch_;  // In bytes.

@@ -2,6 +2,7 @@
 // Words, with:
 //   rows(vectors)              the height of its tile of that width
 //   add(cursor, words, tile)   adds that many words, one segment, and moves the cursor past their weights
+//   rearrange(tile)            optional: exchanges a tile's order of sums with the one that `add` works in
 #pragma once
 
 #include "kernels/tiled/epilogue.h"
@@ -58,8 +59,13 @@ struct Cursor {
   int64_t origins[kRows] = {};
 };
 
-// `kWide` is for an epilogue with offset_highs.
-template <class Words, bool kWide>
+template <class Words, class Tile>
+[[gnu::always_inline]] inline void rearrange(Tile& tile) {
+  if constexpr (requires { Words::rearrange(tile); }) Words::rearrange(tile);
+}
+
+// `kWide` is for an epilogue with offset_highs. With `kPlanes` the sums are shifted on the way, so offsets come last.
+template <class Words, bool kWide, bool kPlanes>
 struct ProductStrip {
   static constexpr int rows(int vectors) { return Words::rows(vectors); }
 
@@ -73,16 +79,21 @@ struct ProductStrip {
     const int64_t *origins = product.origins + strip.row, *const end = product.origins + strip.end;
     do {
       cursor.start_tile(origins);
-      Tile tile = output.template start<kRows>();
+      Tile tile = kPlanes ? Tile<kRows, kVectors>{} : output.template start<kRows>();
+      rearrange<Words>(tile);
       Tile<kRows, kVectors> highs;
       if (kWide) highs.clear_in_memory();
       const Segment* segment = first;
       do {
         cursor.input = input + segment->offset;
         Words::add(cursor, segment->words, tile);
-        if (kWide && segment->carry) tile.carry_into(highs);
+        if (kWide && segment->carry) tile.carry_into(highs, kPlanes ? 8 : 0);
+        if (kPlanes && segment->carry) tile.shift_by_a_byte();
       } while (++segment != last);
+      rearrange<Words>(tile);
+      if (kPlanes) output.add_offsets(tile);
       if (kWide) {
+        rearrange<Words>(highs);
         output.take_wide(tile, kRows, [&](int r, int v) { return highs.sums[r][v]; });
       } else {
         output.take(tile);
@@ -134,14 +145,15 @@ struct DrainStrip {
 };
 
 // The kernels of the table.
-template <class Words, bool kWide = false>
+template <class Words, bool kWide = false, bool kPlanes = false>
 void multiply(const Product& product, const Epilogue& epilogue) {
-  tile_block<ProductStrip<Words, kWide>>(product.rows, product.columns, product, epilogue);
+  tile_block<ProductStrip<Words, kWide, kPlanes>>(product.rows, product.columns, product, epilogue);
 }
 
-template <class Words>
+template <class Words, bool kPlanes = false>
 void multiply_any_width(const Product& product, const Epilogue& epilogue) {
-  epilogue.offset_highs ? multiply<Words, true>(product, epilogue) : multiply<Words, false>(product, epilogue);
+  epilogue.offset_highs ? multiply<Words, true, kPlanes>(product, epilogue)
+                        : multiply<Words, false, kPlanes>(product, epilogue);
 }
 
 template <class Words>

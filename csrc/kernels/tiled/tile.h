@@ -33,13 +33,18 @@ struct Tile {
     asm volatile("" : "+m"(sums));
   }
 
-  [[gnu::always_inline]] void carry_into(Tile& highs) {
+  // The carries are also shifted left by `shift` bits.
+  [[gnu::always_inline]] void carry_into(Tile& highs, int shift) {
     TIDL_EACH(r, kRows) TIDL_EACH(v, kVectors) {
-      highs.sums[r][v] += sums[r][v] >> 16;
+      highs.sums[r][v] = I32(U32(highs.sums[r][v] + (sums[r][v] >> 16)) << shift);
       sums[r][v] = low_halves(sums[r][v]);
       asm volatile("" : "+m"(highs.sums[r][v]));
       keep_in_register(sums[r][v]);
     }
+  }
+
+  [[gnu::always_inline]] void shift_by_a_byte() {
+    TIDL_EACH(r, kRows) TIDL_EACH(v, kVectors) sums[r][v] = I32(U32(sums[r][v]) << 8);
   }
 };
 
@@ -55,9 +60,18 @@ template <int kWidest, class Visit>
       (((rest + kLanes - 1) / kLanes == kFewer + 1 ? visit.template operator()<kFewer + 1>(wide_end, rest) : void()),
        ...);
     }(std::make_integer_sequence<int, kWidest>());
+  } else if constexpr (kWidest < kPanelVectors) {
+    if (wide_end < columns) visit.template operator()<kWidest>(wide_end, static_cast<int>(columns - wide_end));
   } else {
-    const int64_t whole = columns / kPanel * kPanel;
-    const int rest = static_cast<int>(columns - whole);
+    int64_t whole = columns / kPanel * kPanel;
+    int rest = static_cast<int>(columns - whole);
+    if constexpr (kWidest > kPanelVectors) {
+      // Half a panel by itself would load an input for each multiplication.
+      if (whole > wide_end && rest > 0 && rest <= kPanel / 2) {
+        visit.template operator()<kPanelVectors * 3 / 2>(whole -= kPanel, kPanel + rest);
+        rest = 0;
+      }
+    }
     if (rest > kPanel / 2) visit.template operator()<kPanelVectors>(whole, rest);
     if (rest > 0 && rest <= kPanel / 2) visit.template operator()<kPanelVectors / 2>(whole, rest);
     for (int64_t column = wide_end; column < whole; column += kPanel) {

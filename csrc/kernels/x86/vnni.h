@@ -1,12 +1,14 @@
-// The products of both VNNI families. One instruction multiplies a word and adds it to 32-bit sums, so the weights need
+// The kernels of both VNNI families. One instruction multiplies a word and adds it to 32-bit sums, so the weights need
 // no bound. Its wrapping form is used, whose result does not depend on the order of the words.
 #pragma once
 
 #include "kernels/tiled/product.h"
+#include "kernels/x86/depthwise_rows.h"
+#include "kernels/x86/pairs.h"
 
 namespace tidl::TIDL_FAMILY {
 
-template <I32 (*kDot)(I32, I32, I32)>
+template <I32 (*kDot)(I32, I32, I32), bool kFetches = false>
 struct VnniWords {
   // Two pipes with a latency of four or five need ten sums in flight, and each row takes a general register.
   static constexpr int rows(int) { return 6; }
@@ -14,6 +16,7 @@ struct VnniWords {
   template <class Cursor, class Tile>
   [[gnu::always_inline]] static void add(Cursor& cursor, int words, Tile& tile) {
     do {
+      if (kFetches) cursor.fetch_ahead(32);
       I32 weights[Tile::kVectors];
       TIDL_EACH(v, Tile::kVectors) weights[v] = load(cursor.weight_word(v));
       TIDL_EACH(r, Tile::kRows) {
@@ -25,9 +28,35 @@ struct VnniWords {
   }
 };
 
-inline void use_vnni_products(ConvKernels& table) {
+struct ByteGroups {
+  using Input = uint8_t;
+  static constexpr int kGroup = 4;
+  static constexpr int vectors(int taps) { return taps == 3 ? kPanelVectors : 1; }
+
+  template <int kCount, int kVectors>
+  [[gnu::always_inline]] static void gather(const Input* const* pixels, I32 (&lanes)[kVectors]) {
+    gather_bytes<kCount>(pixels, lanes);
+  }
+
+  [[gnu::always_inline]] static void multiply(I32& sums, I32 earlier, I32 lanes, auto weights) {
+    sums = dot_bytes(earlier, lanes, as_vector(weights));
+  }
+};
+
+inline void band_of_either(const DepthwiseBand& band, const Epilogue& upper, const Epilogue& lower) {
+  (band.group == ByteGroups::kGroup ? depthwise_band<ByteGroups> : band_of_pairs)(band, upper, lower);
+}
+
+constexpr ConvKernels with_vnni_kernels(ConvKernels table) {
   table.product_u8 = multiply<VnniWords<dot_bytes>>;
   table.product_i16 = multiply_any_width<VnniWords<dot_shorts>>;
+  table.product_i16_sums = multiply_to_sums<VnniWords<dot_shorts, true>>;
+  table.drain = drain_sums;
+  table.pair_u8 = pair_panels<uint8_t>;
+  table.pair_i16 = pair_panels<int16_t>;
+  table.depthwise = depthwise_row;
+  table.depthwise_band = band_of_either;
+  return table;
 }
 
 }  // namespace tidl::TIDL_FAMILY

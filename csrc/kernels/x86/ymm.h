@@ -33,10 +33,14 @@ Codes load_codes(const uint8_t* source) {
 
 inline Codes raise_to(Codes codes, Codes lows) { return _mm256_max_epu8(codes, lows); }
 
-// Strips of four vectors are never partial.
+// Strips of three and four vectors have more than 16 codes.
 template <int kParts>
 [[gnu::always_inline]] inline void store_codes(uint8_t* target, Codes all, int part, int count) {
-  if (kParts == 1) return _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(target), all);
+  if constexpr (kParts == 1) {
+    if (count == 32) return _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(target), all);
+    store_codes<2>(target, all, 0, 16);
+    return store_codes<4>(target + 16, all, 2, count - 16);
+  }
   __m128i codes = 2 * part < kParts ? _mm256_castsi256_si128(all) : _mm256_extracti128_si256(all, 1);
   if (kParts == 4 && part % 2) codes = _mm_unpackhi_epi64(codes, codes);
   if (kParts == 2 && count == 16) return _mm_storeu_si128(reinterpret_cast<__m128i_u*>(target), codes);
@@ -73,6 +77,30 @@ template <int kVectors>
   const __m256i low = _mm256_unpacklo_epi16(first, second), high = _mm256_unpackhi_epi16(first, second);
   pairs[0] = I32(_mm256_inserti128_si256(low, _mm256_castsi256_si128(high), 1));
   if constexpr (kVectors == 2) pairs[1] = I32(_mm256_permute2x128_si256(low, high, 0x31));
+}
+
+// A panel of up to four pixels, as one byte of each in every lane.
+template <int kCount, int kVectors>
+[[gnu::always_inline]] inline void gather_bytes(const uint8_t* const* pixels, I32 (&lanes)[kVectors]) {
+  if constexpr (kCount == 1) {
+    for (int v = 0; v < kVectors; ++v) lanes[v] = load(pixels[0] + v * kLanes);
+  } else {
+    const auto both = [&](int i) {
+      const auto half = [&](int at) {
+        return _mm_loadu_si128(reinterpret_cast<const __m128i_u*>(pixels[at % kCount]));
+      };
+      return _mm256_inserti128_si256(_mm256_castsi128_si256(half(i)), half(i + 2), 1);
+    };
+    // Each half of a register gets four channels of every pixel, and then transposes them.
+    const __m256i even = both(0), odd = both(1), words = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7);
+    const __m256i bytes = _mm256_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15,  //
+                                           0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    const auto order = [&](__m256i eight) {
+      return I32(_mm256_shuffle_epi8(_mm256_permutevar8x32_epi32(eight, words), bytes));
+    };
+    lanes[0] = order(_mm256_unpacklo_epi64(even, odd));
+    if constexpr (kVectors == 2) lanes[1] = order(_mm256_unpackhi_epi64(even, odd));
+  }
 }
 
 }  // namespace tidl::TIDL_FAMILY

@@ -18,6 +18,9 @@ struct Form {
 
   bool quantized() const { return weight_type != DType::f32; }
   bool depthwise() const { return groups > 1 && groups == inputs && groups == outputs; }
+  // Whether a row of taps is one run of memory.
+  bool has_adjacent_taps() const { return groups == 1 && taps[1] > 1 && dilations[1] == 1; }
+  bool has_bytes() const { return input_type == DType::u8 && weight_type == DType::i8; }
   int64_t group_inputs() const { return inputs / groups; }
   int64_t weights_per_output() const { return taps[0] * taps[1] * group_inputs(); }
 };
@@ -27,6 +30,7 @@ struct Limits {
   int depth = 0;
   bool wide = false;      // Whether a sum, less its zero points' share, may pass 32 bits,
   bool carries = false;   // and whether the sum of the codes themselves may, beside a 16-bit offset.
+  bool splits = true;     // Whether each weight is 256 times a signed byte, plus another.
   int winograd_tile = 4;  // The largest that is exact, or 0.
 };
 
@@ -35,7 +39,7 @@ struct OutputSize {
 };
 
 struct Choice {
-  enum class Method { direct, depthwise, depthwise_bands, winograd };
+  enum class Method { direct, byte_planes, depthwise, depthwise_bands, winograd };
 
   Method method;
   DType operands = DType::i16;  // As the kernel reads them: u8 input is widened for weights that need it.
@@ -47,12 +51,13 @@ struct Choice {
 
 constexpr int64_t kMaxDepthwiseTaps = 63;
 
-// Takes every convolution.
+// Direct, or by byte planes. It takes every convolution.
 Choice choose_direct(const Family& family, const Form& form, const Limits& limits);
 Choice choose(const Family& family, const Form& form, const Limits& limits, const OutputSize& size);
 bool depends_on_size(const Family& family, const Form& form, const Limits& limits);
 
 // On one core, without the epilogue.
-double cycles(const Family& family, const Form& form, const Limits& limits, const OutputSize& size);
+double cycles(const Family& family, const Form& form, const Limits& limits, const OutputSize& size,
+              const Choice& choice);
 
 }  // namespace tidl::conv

@@ -48,16 +48,11 @@ class Conv final : public Layer {
     Offsets offsets;
   };
 
-  // The artifact's depth is checked, so no result ever depends on it. A layer without one is checked only if it cannot
-  // be Winograd's, which is what the compiler left its weights unbounded for.
+  // The artifact's depth is checked, so no result ever depends on it.
   Limits limits_of(const LayerSource& source) const {
     if (!sums_) return {};
-    const Family& family = kernels_.family;
-    Limits limits = sums_->limits(static_cast<int>(source.attributes.integer("depth", 0, 8)));
-    if (limits.depth || !depends_on_size(family, filter_, limits)) {
-      limits.depth = proven_depth(filter_, weights_, limits.depth, family);
-    }
-    return limits;
+    const int promised = static_cast<int>(source.attributes.integer("depth", 0, 8));
+    return sums_->limits(proven_depth(filter_, weights_, promised, kernels_.family));
   }
 
   // If the compiler knew the height and the width. An open batch counts as one image.
@@ -103,7 +98,7 @@ class Conv final : public Layer {
       case Choice::Method::winograd:
         return make_winograd(filter_, weights_, choice.tile, kernels_);
       case Choice::Method::depthwise_bands:
-        return make_depthwise_bands(filter_, weights_, kernels_);
+        return make_depthwise_bands(filter_, weights_, choice.operands, kernels_);
       case Choice::Method::depthwise:
         return make_depthwise(filter_, weights_, kernels_);
       default:

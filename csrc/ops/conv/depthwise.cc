@@ -39,7 +39,7 @@ class Depthwise final : public Method {
         pairing_(filter),
         panel_weights_(filter.taps[0] * pairing_.per_row * (pairing_.two_phases ? 2 : 1) * 2 * panel_),
         weights_(divide_up(filter.outputs, panel_) * panel_weights_),
-        padding_(filter.padding_pixel(filter.input_format.type)) {
+        padding_(filter.padding_pixel()) {
     visit_integers(weights, [&](auto integers) { pack(integers); });
     if (kernels_.arrange_i16) kernels_.arrange_i16(weights_.data(), std::ssize(weights_));
   }

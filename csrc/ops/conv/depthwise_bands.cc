@@ -1,4 +1,4 @@
-// A depthwise convolution with a 3x3 filter, two rows at a time and straight from its input.
+// A depthwise convolution with a 3x3 or 5x5 filter, two rows at a time and straight from its input.
 #include <algorithm>
 #include <cstring>
 
@@ -7,25 +7,29 @@
 namespace tidl::conv {
 namespace {
 
-constexpr int64_t kTaps = 3;
-constexpr int64_t kMaxStride = 2;
+constexpr int64_t kMaxRows = 5 + 2;
 constexpr int64_t kLineBytes = 64;
 constexpr int64_t kMaxBlockChannels = 192;
 constexpr int64_t kTaskValues = 32 << 10;
 
 class DepthwiseBands final : public Method {
  public:
-  DepthwiseBands(const Filter& filter, const Array& weights, const Kernels& kernels)
+  DepthwiseBands(const Filter& filter, const Array& weights, DType operands, const Kernels& kernels)
       : filter_(filter),
         family_(kernels.family),
         kernels_(kernels.conv),
         panel_(family_.packing.panel),
         stride_(filter.strides[0]),
-        panel_weights_(kTaps * 2 * (kTaps + 1) * panel_),
+        taps_(filter.taps[0]),
+        group_(operands == DType::u8 ? 4 : 2),
+        groups_(band_groups(taps_, stride_, group_)),
+        panel_weights_(taps_ * 2 * groups_ * panel_),
         weights_(divide_up(filter.outputs, panel_) * panel_weights_),
-        padding_(filter.padding_pixel(filter.input_format.type)) {
+        padding_(filter.padding_pixel()) {
     visit_integers(weights, [&](auto integers) { pack(integers); });
   }
+
+  int centre() const override { return group_ == 4 ? family_.packing.centre : 0; }
 
   Job prepare(const Geometry& geometry, int64_t input_pitch, ConvEpilogue epilogue,
               ScratchLayout shared) const override {
@@ -34,7 +38,7 @@ class DepthwiseBands final : public Method {
     Blocking blocking{.geometry = geometry, .pitch = input_pitch * element};
     // The kernel sweeps a block once for each panel, and the cache lines that panels share should last that long.
     const int64_t most_bytes = family_.caches.first * 3 / 8, values = ConvEpilogue::block_values(family_);
-    const int64_t column_bytes = (kTaps + stride_) * stride_ * std::min(blocking.pitch, kLineBytes);
+    const int64_t column_bytes = (taps_ + stride_) * stride_ * std::min(blocking.pitch, kLineBytes);
     blocking.pixels = even_part(x.output, most_bytes / column_bytes * x.dilation, 1);
     blocking.pixels = std::min(blocking.pixels, even_part(x.output, values / 2 / panel_, 1));
     const int64_t most_channels = epilogue.direct() ? kMaxBlockChannels : values / 2 / blocking.pixels;
@@ -77,12 +81,14 @@ class DepthwiseBands final : public Method {
   void pack(std::span<const Weight> stored) {
     const Weight* source = stored.data();
     for (int64_t channel = 0; channel < filter_.outputs; ++channel) {
-      int16_t* panel = &weights_[channel / panel_ * panel_weights_ + channel % panel_ * 2];
-      for (int64_t y = 0; y < kTaps; ++y) {
-        for (int64_t x = 0; x < kTaps; ++x, ++source) {
-          for (int64_t row = 0; row < 2; ++row) {
-            const int64_t place = (2 * x + row) * (kTaps + 1) + y + row * stride_ % 2;
-            panel[place / 2 * 2 * panel_ + place % 2] = *source;
+      int32_t* panel = &weights_[channel / panel_ * panel_weights_ + channel % panel_];
+      for (int y = 0; y < taps_; ++y) {
+        for (int x = 0; x < taps_; ++x, ++source) {
+          for (int row = 0; row < 2; ++row) {
+            const int place = y + (stride_ == 1 ? row : 0), bytes = 4 / group_;
+            auto* word = reinterpret_cast<std::byte*>(&panel[((2 * x + row) * groups_ + place / group_) * panel_]);
+            const int16_t weight = *source;
+            std::memcpy(word + place % group_ * bytes, &weight, bytes);
           }
         }
       }
@@ -95,11 +101,13 @@ class DepthwiseBands final : public Method {
     const auto [channel, channels] = take_part(task, filter_.outputs, blocking.channels);
     const auto [first_band, bands] = take_part(task, blocking.bands, blocking.task_bands);
     const int64_t image = task, channel_bytes = channel * size_of(filter_.input_format.type);
-    const std::byte* rows[kTaps + kMaxStride];
+    const std::byte* rows[kMaxRows];
     Lookahead lookahead;
     DepthwiseBand band{.input_rows = rows,
                        .padding = &padding_[channel_bytes],
                        .bytes = filter_.input_format.type == DType::u8,
+                       .taps = taps_,
+                       .group = group_,
                        .pitch = blocking.pitch,
                        .width = x.input,
                        .stride = stride_,
@@ -109,14 +117,14 @@ class DepthwiseBands final : public Method {
                        .lookahead = &lookahead};
     for (int64_t index = first_band; index < first_band + bands; ++index) {
       const int64_t line = index + index / y.dilation * y.dilation;
-      for (int64_t r = 0; r < kTaps + stride_; ++r) {
+      for (int64_t r = 0; r < taps_ + stride_; ++r) {
         const int64_t source_y = line * stride_ + r * y.dilation - y.before;
         const bool inside = source_y >= 0 && source_y < y.input;
         const int64_t offset = (image * y.input + source_y) * x.input * blocking.pitch;
         rows[r] = (inside ? run.inputs[0] + offset : blocking.padding_row.data()) + channel_bytes;
       }
       if (blocking.streams) {
-        const int64_t next_row = image * y.input + (line + 1) * stride_ + kTaps - y.before;
+        const int64_t next_row = image * y.input + (line + 1) * stride_ + taps_ - y.before;
         lookahead = upper.lookahead(run, (image * y.output + line + 2) * x.output);
         lookahead.input = reinterpret_cast<uintptr_t>(run.inputs[0]) + next_row * x.input * blocking.pitch;
       }
@@ -138,15 +146,18 @@ class DepthwiseBands final : public Method {
   const Family& family_;
   const ConvKernels& kernels_;
   const int64_t panel_;
-  const int64_t stride_, panel_weights_;
-  AlignedVector<int16_t> weights_;
+  const int64_t stride_;
+  const int taps_, group_, groups_;
+  const int64_t panel_weights_;
+  AlignedVector<int32_t> weights_;
   const AlignedVector<std::byte> padding_;
 };
 
 }  // namespace
 
-std::unique_ptr<Method> make_depthwise_bands(const Filter& filter, const Array& weights, const Kernels& kernels) {
-  return std::make_unique<DepthwiseBands>(filter, weights, kernels);
+std::unique_ptr<Method> make_depthwise_bands(const Filter& filter, const Array& weights, DType operands,
+                                             const Kernels& kernels) {
+  return std::make_unique<DepthwiseBands>(filter, weights, operands, kernels);
 }
 
 }  // namespace tidl::conv

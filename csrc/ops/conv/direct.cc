@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kMaxBlockRows = 384;
 constexpr int64_t kLeastTasks = 12;
 
-// Copies the input, padded and widened, into the shared scratch.
+// Copies the input into the shared scratch: padded, and widened or cut into two planes of bytes.
 struct Staging {
   void run(const Run& run) const {
     const int64_t lines = geometry.images * geometry.y.padded();
@@ -33,25 +33,31 @@ struct Staging {
     const bool inside = source_y >= 0 && source_y < y.input;
     const int64_t left = inside ? std::clamp(x.before, begin, end) : end;
     const int64_t right = inside ? std::clamp(x.before + x.input, begin, end) : end;
-    for (int64_t i = begin; i < left; ++i) std::memcpy(target + i * pixel_bytes, padding, pixel_bytes);
-    for (int64_t i = right; i < end; ++i) std::memcpy(target + i * pixel_bytes, padding, pixel_bytes);
+    for (int64_t i = begin; i < left; ++i) convert(padding, 1, target + i * pixel_bytes);
+    for (int64_t i = right; i < end; ++i) convert(padding, 1, target + i * pixel_bytes);
     const int64_t source_line = (line / y.padded() * y.input + source_y) * x.input - x.before;
     const int64_t together = source_pitch == source_bytes ? right - left : 1;
     for (int64_t i = left; i < right; i += together) {
-      const std::byte* source = run.inputs[0] + (source_line + i) * source_pitch;
-      if (source_bytes == pixel_bytes) {
-        std::memcpy(target + i * pixel_bytes, source, together * source_bytes);
-      } else {
-        kernels->widen(reinterpret_cast<const uint8_t*>(source), together * source_bytes,
-                       reinterpret_cast<int16_t*>(target + i * pixel_bytes));
-      }
+      convert(run.inputs[0] + (source_line + i) * source_pitch, together, target + i * pixel_bytes);
+    }
+  }
+
+  void convert(const std::byte* source, int64_t pixels, std::byte* target) const {
+    if (source_bytes == pixel_bytes) {
+      std::memcpy(target, source, pixels * source_bytes);
+    } else if (source_bytes < pixel_bytes) {
+      kernels->widen(reinterpret_cast<const uint8_t*>(source), pixels * source_bytes,
+                     reinterpret_cast<int16_t*>(target));
+    } else {
+      auto* const highs = reinterpret_cast<uint8_t*>(target);
+      kernels->split_bytes(reinterpret_cast<const int16_t*>(source), pixels * pixel_bytes, highs, highs + plane_bytes);
     }
   }
 
   static constexpr int64_t kPartBytes = 16 << 10;
 
   Geometry geometry;
-  int64_t source_bytes, source_pitch, pixel_bytes;
+  int64_t source_bytes, source_pitch, pixel_bytes, plane_bytes;
   const std::byte* padding;
   const ConvKernels* kernels;
   ScratchLayout::Part<std::byte> image;
@@ -78,9 +84,12 @@ class Direct final : public Method {
         packed_(filter, weights, limits, kernels),
         family_(kernels.family),
         kernels_(kernels.conv),
-        padding_(filter.padding_pixel(packed_.input_type)) {}
+        padding_(filter.padding_pixel()) {}
 
-  int centre() const override { return packed_.input_type == DType::u8 ? family_.packing.centre : 0; }
+  int centre() const override {
+    const int of_byte = packed_.input_type == DType::u8 ? family_.packing.centre : 0;
+    return splits_input() ? 257 * of_byte - 32768 : of_byte;
+  }
 
   Job prepare(const Geometry& geometry, int64_t input_pitch, ConvEpilogue epilogue,
               ScratchLayout shared) const override {
@@ -89,7 +98,8 @@ class Direct final : public Method {
     std::vector<Segment> segments;
     for (const PackedFilter::Piece& piece : packed_.pieces) {
       const int64_t pixel = piece.tap_y * geometry.y.dilation * geometry.x.padded() + piece.tap_x * geometry.x.dilation;
-      segments.push_back({pixel * pitch + 4 * int64_t{piece.first_word}, piece.words, piece.carry});
+      const int64_t plane = piece.low_bytes ? staging->plane_bytes : 0;
+      segments.push_back({plane + pixel * pitch + 4 * int64_t{piece.first_word}, piece.words, piece.carry});
     }
 
     const int64_t pixels = geometry.pixels(), columns = packed_.group_outputs;
@@ -138,6 +148,8 @@ class Direct final : public Method {
  private:
   bool channelwise() const { return filter_.depthwise() && !filter_.quantized(); }
 
+  bool splits_input() const { return packed_.planes && filter_.input_type == DType::i16; }
+
   // The rows and columns of a task.
   std::pair<int64_t, int64_t> block_size(int64_t pixels, const ConvEpilogue& epilogue) const {
     const int64_t columns = packed_.group_outputs;
@@ -163,17 +175,19 @@ class Direct final : public Method {
     if (!padded && usable && !channelwise()) return std::nullopt;
     const int64_t source_size = size_of(filter_.input_format.type);
     const int64_t pixel_bytes = filter_.inputs * size_of(packed_.input_type);
-    return Staging{
-        .geometry = geometry,
-        .source_bytes = filter_.inputs * source_size,
-        .source_pitch = input_pitch * source_size,
-        .pixel_bytes = pixel_bytes,
-        .padding = padding_.data(),
-        .kernels = &kernels_,
-        .image = shared.add<std::byte>(geometry.images * geometry.y.padded() * geometry.x.padded() * pixel_bytes)};
+    const int64_t plane_bytes = geometry.images * geometry.y.padded() * geometry.x.padded() * pixel_bytes;
+    return Staging{.geometry = geometry,
+                   .source_bytes = filter_.inputs * source_size,
+                   .source_pitch = input_pitch * source_size,
+                   .pixel_bytes = pixel_bytes,
+                   .plane_bytes = plane_bytes,
+                   .padding = padding_.data(),
+                   .kernels = &kernels_,
+                   .image = shared.add<std::byte>(plane_bytes * (splits_input() ? 2 : 1))};
   }
 
   void multiply(const Product& product, const Epilogue& epilogue) const {
+    if (packed_.planes) return kernels_.product_planes(product, epilogue);
     if (packed_.input_type == DType::u8) return kernels_.product_u8(product, epilogue);
     if (packed_.input_type == DType::i16) return kernels_.product_i16(product, epilogue);
     (channelwise() ? kernels_.depthwise_f32 : kernels_.product_f32)(product, epilogue.biases, epilogue.values);

@@ -56,7 +56,7 @@ class ConvEpilogue {
 
   // The output from that row on, if the kernels store it themselves.
   Lookahead lookahead(const Run& run, int64_t row) const {
-    return {0, reinterpret_cast<uintptr_t>(run.outputs[0]) + row * pitch_, direct() ? 2 * table_->panel : 0};
+    return {0, reinterpret_cast<uintptr_t>(run.outputs[0]) + row * pitch_, direct() ? 2 : 0};
   }
 
   // Has compute(epilogue) produce a block, and stores it.

@@ -88,7 +88,8 @@ Shape Filter::result_shape(const Shape& input) const {
   return result;
 }
 
-AlignedVector<std::byte> Filter::padding_pixel(DType type) const {
+AlignedVector<std::byte> Filter::padding_pixel() const {
+  const DType type = input_type;
   AlignedVector<std::byte> pixel(inputs * size_of(type) + kSlack);
   for (int64_t channel = 0; quantized() && channel < inputs; ++channel) {
     const int32_t zero_point = input_format.zero_point(channel);
@@ -109,7 +110,7 @@ WeightSums::WeightSums(const Filter& filter, const Array& weights) : largest_mag
   visit_integers(weights, [&]<class Weight>(std::span<const Weight> all) {
     // Runs this short add up in 32 bits, which vectorises well.
     const int64_t run = sizeof(Weight) == 1 ? 256 : bytes ? 128 : 1;
-    Weight lowest = 0;
+    Weight lowest = 0, top = 0;
     for (int64_t output = 0; output < filter.outputs; ++output) {
       const int16_t* zeros = &zero_points[output / (filter.outputs / filter.groups) * channels];
       int64_t zero_sum = 0, magnitude = 0, signed_sum = 0;
@@ -120,7 +121,7 @@ WeightSums::WeightSums(const Filter& filter, const Array& weights) : largest_mag
             run_zero += tap[c] * zeros[c];
             run_magnitude += tap[c] < 0 ? -tap[c] : tap[c];
             run_signed += tap[c];
-            lowest = std::min(lowest, tap[c]);
+            lowest = std::min(lowest, tap[c]), top = std::max(top, tap[c]);
           }
           zero_sum += run_zero, magnitude += run_magnitude, signed_sum += run_signed;
         }
@@ -130,6 +131,7 @@ WeightSums::WeightSums(const Filter& filter, const Array& weights) : largest_mag
       largest_magnitude = std::max(largest_magnitude, magnitude);
       largest_one_sign = std::max(largest_one_sign, (magnitude + std::abs(signed_sum)) / 2);
     }
+    highest = top;
     require(lowest != std::numeric_limits<Weight>::min(), "a weight has the most negative code");
   });
   require(largest_magnitude < int64_t{1} << 29, "the weights are too large for their sums to be exact");
@@ -142,6 +144,7 @@ Limits WeightSums::limits(int depth) const {
   return {.depth = depth,
           .wide = wide,
           .carries = wide && largest_magnitude > 0xffff,
+          .splits = highest <= 127 * 256 + 127,
           .winograd_tile = reach < (1 << 25)   ? 4
                            : reach < (1 << 29) ? 2
                                                : 0};

@@ -32,8 +32,8 @@ struct Filter : Form {
   Shape result_shape(const Shape& input) const;
 
   bool pointwise() const;
-  // One pixel of what padding holds, in the input's type or widened to 16 bits, with slack.
-  AlignedVector<std::byte> padding_pixel(DType type) const;
+  // One pixel of what padding holds, with slack.
+  AlignedVector<std::byte> padding_pixel() const;
 
   enum class Padding { given, same_upper, same_lower };
 
@@ -56,6 +56,7 @@ struct WeightSums {
 
   std::vector<int64_t> at_zero;  // The sum when every input is at its zero point,
   std::vector<int64_t> at_one;   // and when every code is 1.
+  int highest = 0;               // The highest weight, or 0.
   int64_t largest_magnitude;     // The largest sum of |weight|.
   int64_t largest_one_sign;      // The largest sum of |weight| over the weights of one sign.
   int64_t largest_total;         // A bound on the size of a sum less `at_zero`,

@@ -19,7 +19,8 @@ class Method {
 std::unique_ptr<Method> make_direct(const Filter& filter, const Array& weights, const Limits& limits,
                                     const Kernels& kernels);
 std::unique_ptr<Method> make_depthwise(const Filter& filter, const Array& weights, const Kernels& kernels);
-std::unique_ptr<Method> make_depthwise_bands(const Filter& filter, const Array& weights, const Kernels& kernels);
+std::unique_ptr<Method> make_depthwise_bands(const Filter& filter, const Array& weights, DType operands,
+                                             const Kernels& kernels);
 std::unique_ptr<Method> make_winograd(const Filter& filter, const Array& weights, int tile, const Kernels& kernels);
 
 // The size of the parts when `total` is cut evenly into multiples of `unit`, none above `limit` unless `unit` is.

@@ -31,12 +31,8 @@ bool holds_bound(std::span<const int8_t> weights, int64_t channels) {
   return worst <= 128;
 }
 
-bool has_adjacent_taps(const Filter& filter) {
-  return filter.groups == 1 && filter.taps[1] > 1 && filter.dilations[1] == 1;
-}
-
 // With under four channels a tap would not fill a word, so there the weights' sets run along a row of taps.
-bool is_narrow(const Filter& filter) { return has_adjacent_taps(filter) && filter.inputs < 4; }
+bool is_narrow(const Filter& filter) { return filter.has_adjacent_taps() && filter.inputs < 4; }
 
 int64_t groups_to_join(const Filter& filter, int panel) {
   int64_t best = 1;
@@ -57,26 +53,52 @@ Array join_groups(const Filter& filter, const Array& weights, int64_t count) {
   return Array::copy_of(weights.type, shape, joined.data());
 }
 
-// Each output's weights are `runs` runs of `length`, and each run is padded to whole words.
+// Each output's weights are `runs` runs of `length`, and each run is padded to `run_words`.
 template <class Target, class Source>
-void interleave(std::span<const Source> weights, int64_t runs, int64_t length, PackedFilter& packed) {
+void interleave(std::span<const Source> weights, int64_t length, int64_t run_words, PackedFilter& packed) {
   constexpr int64_t kCount = 4 / sizeof(Target);
-  const int64_t panel = packed.panel;
+  const int64_t panel = packed.panel, word = panel * kCount, runs = packed.words / run_words;
   const Source* source = weights.data();
   for (int64_t group = 0; group < packed.groups; ++group) {
     for (int64_t column = 0; column < packed.group_outputs; ++column) {
       const int64_t start = packed.panel_at(group, column / panel * panel) - packed.data.data();
-      Target* target = reinterpret_cast<Target*>(&packed.data[start]) + column % panel * kCount;
+      Target* const first = reinterpret_cast<Target*>(&packed.data[start]) + column % panel * kCount;
       for (int64_t run = 0; run < runs; ++run) {
-        for (int64_t word = 0; word < length / kCount; ++word, source += kCount, target += panel * kCount) {
+        Target* target = first + run * run_words * word;
+        for (int64_t done = 0; done < length / kCount; ++done, source += kCount, target += word) {
           for (int i = 0; i < kCount; ++i) target[i] = source[i];
         }
-        if (length % kCount == 0) continue;
-        std::copy_n(source, length % kCount, target);
-        source += length % kCount, target += panel * kCount;
+        for (int i = 0; i < length % kCount; ++i) target[i] = *source++;
       }
     }
   }
+}
+
+// One product of bytes. By Horner's rule, the sums are multiplied by 256 before the passes of the next lower rank.
+struct Pass {
+  bool low_input, low_weight, shifts;
+};
+
+std::vector<Pass> passes_of(const Filter& filter) {
+  if (filter.input_type == DType::u8) return {{false, false, true}, {false, true, false}};
+  if (filter.weight_type == DType::i8) return {{false, true, true}, {true, true, false}};
+  return {{false, false, true}, {false, true, false}, {true, false, true}, {true, true, false}};
+}
+
+// Each output's weights once for each pass, as signed bytes.
+template <class Weight>
+std::vector<int8_t> bytes_for(std::span<const Pass> passes, std::span<const Weight> weights, int64_t outputs) {
+  const int64_t length = std::ssize(weights) / outputs;
+  std::vector<int8_t> bytes(weights.size() * passes.size());
+  int8_t* target = bytes.data();
+  for (const Weight* source = weights.data(); source != weights.data() + weights.size(); source += length) {
+    for (const Pass pass : passes) {
+      const int rounding = pass.low_weight ? 0 : 128, shift = pass.low_weight ? 0 : 8;
+      target = std::transform(source, source + length, target,
+                              [=](Weight weight) { return static_cast<int8_t>((weight + rounding) >> shift); });
+    }
+  }
+  return bytes;
 }
 
 // Cuts the pieces wherever one more word could take any column's sum out of 32 bits.
@@ -126,7 +148,7 @@ PackedFilter::PackedFilter(const Filter& filter, const Array& stored, const Limi
     : panel(all.family.packing.panel) {
   const ConvKernels& kernels = all.conv;
   const Choice choice = choose_direct(all.family, filter, limits);
-  input_type = choice.operands, depth = choice.depth;
+  input_type = choice.operands, depth = choice.depth, planes = choice.method == Choice::Method::byte_planes;
   const int64_t joined = groups_to_join(filter, panel);
   const Array weights = joined > 1 ? join_groups(filter, stored, joined) : stored;
   // The float depthwise kernel reads one channel for each column, so to it all channels are one group.
@@ -135,22 +157,30 @@ PackedFilter::PackedFilter(const Filter& filter, const Array& stored, const Limi
   group_inputs = filter.group_inputs() * joined;
   group_outputs = filter.outputs / groups;
 
-  joined_taps = is_narrow(filter) || (has_adjacent_taps(filter) && (depth == 0 || group_inputs % (4 * depth) == 0));
+  joined_taps = is_narrow(filter) || (filter.has_adjacent_taps() && (depth == 0 || group_inputs % (4 * depth) == 0));
   const int64_t runs_across = joined_taps ? 1 : filter.taps[1], runs = filter.taps[0] * runs_across;
   const int64_t length = filter.taps[1] / runs_across * group_inputs;
-  const auto run_words = static_cast<int32_t>(divide_up(length * size_of(input_type), 4));
-  for (int64_t run = 0; run < runs; ++run)
-    pieces.push_back({run / runs_across, run % runs_across, 0, run_words, false});
-  words = runs * run_words;
+  const int64_t unit = input_type == DType::u8 ? all.family.packing.word_unit : 1;
+  const auto run_words = static_cast<int32_t>(round_up(divide_up(length * size_of(input_type), 4), unit));
+  const std::vector<Pass> passes = planes ? passes_of(filter) : std::vector<Pass>(1);
+  for (const Pass pass : passes) {
+    for (int64_t run = 0; run < runs; ++run) {
+      pieces.push_back(
+          {run / runs_across, run % runs_across, 0, run_words, pass.shifts && run + 1 == runs, pass.low_input});
+    }
+  }
+  words = std::ssize(pieces) * run_words;
 
   data.resize(4 * element_count(Shape{groups, round_up(group_outputs, panel), words}));
   if (input_type == DType::f32) {
-    interleave<float>(weights.as<float>(), runs, length, *this);
+    interleave<float>(weights.as<float>(), length, run_words, *this);
   } else if (input_type == DType::u8) {
-    interleave<int8_t>(weights.as<int8_t>(), runs, length, *this);
+    const auto split = [&](auto integers) { return bytes_for(passes, integers, filter.outputs); };
+    const std::vector<int8_t> bytes = planes ? visit_integers(weights, split) : std::vector<int8_t>();
+    interleave<int8_t>(planes ? std::span(bytes) : weights.as<int8_t>(), length, run_words, *this);
     if (kernels.arrange_u8) kernels.arrange_u8(reinterpret_cast<int8_t*>(data.data()), std::ssize(data));
   } else {
-    visit_integers(weights, [&](auto integers) { interleave<int16_t>(integers, runs, length, *this); });
+    visit_integers(weights, [&](auto integers) { interleave<int16_t>(integers, length, run_words, *this); });
     if (limits.wide) pieces = cut_at_carries(*this, filter.input_format.type == DType::u8 ? 255 : 32768);
     if (kernels.arrange_i16) kernels.arrange_i16(reinterpret_cast<int16_t*>(data.data()), std::ssize(data) / 2);
   }

@@ -16,6 +16,7 @@ struct PackedFilter {
     int64_t tap_y, tap_x;
     int32_t first_word, words;
     bool carry;
+    bool low_bytes = false;  // With byte planes, which of a 16-bit input's two it reads.
   };
 
   PackedFilter(const Filter& filter, const Array& weights, const Limits& limits, const Kernels& kernels);
@@ -27,6 +28,7 @@ struct PackedFilter {
   int panel;
   DType input_type;  // As the kernel reads it.
   int depth;
+  bool planes;  // Whether 16-bit operands are multiplied byte by byte.
   // Groups too small to fill a panel are joined into larger ones, with zeros between them.
   int64_t groups, group_inputs, group_outputs;
   bool joined_taps;  // Whether pieces run across the pixels of a row, which must then be dense.

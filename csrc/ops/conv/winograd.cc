@@ -23,13 +23,13 @@ class Winograd final : public Method {
         family_(kernels.family),
         kernels_(kernels.conv),
         panel_(family_.packing.panel),
-        block_columns_(family_.tile.columns),
+        block_columns_(2 * panel_),
         transforms_(tile == 2 ? kernels_.winograd_2x2 : kernels_.winograd_4x4),
         tile_(tile),
         size_(tile + 2),
         words_(divide_up(filter.inputs, 2)),
         weights_(size_ * size_ * round_up(filter.outputs, block_columns_) * words_ * 2),
-        padding_(filter.padding_pixel(DType::u8)) {
+        padding_(filter.padding_pixel()) {
     pack(weights.as<int8_t>());
     if (kernels_.arrange_i16) kernels_.arrange_i16(weights_.data(), std::ssize(weights_));
   }

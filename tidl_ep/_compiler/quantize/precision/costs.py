@@ -67,7 +67,6 @@ class Costs:
             weight_bits=scheme.bits,
             depth=scheme.depth,
             wide=input_bits > 8 and scheme.bits > 8 and not scheme.summable,
-            winograd_tile=4 if scheme.bits == 8 else 0,
         )[1]
 
     def _light(self, layer: Layer) -> float:

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "kernels/neon/tile_ops.h"
