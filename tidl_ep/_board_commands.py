@@ -8,10 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+import onnxruntime as ort
+
 from ._drawing.svg import printable
 from ._files import Error
 from ._packages.verification import DEFAULT_RUNS, summary, verify
 from ._programs import become_accelerated
+
+_WARNINGS, _ERRORS = 2, 3  # ONNX Runtime's levels
 
 
 def _exec(parser: ArgumentParser, words: Sequence[str]) -> None:
@@ -51,7 +55,11 @@ def _verify(parser: ArgumentParser, words: Sequence[str]) -> None:
     )
     parser.add_argument("--json", action="store_true", help="Print the same facts as JSON.")
     given = parser.parse_args(words)
-    result = verify(given.package, runs=given.runs, threads=given.threads, custom_op_libraries=given.custom_ops)
+    ort.set_default_logger_severity(_ERRORS)  # the provider's notes would count the nodes of a helper model
+    try:
+        result = verify(given.package, runs=given.runs, threads=given.threads, custom_op_libraries=given.custom_ops)
+    finally:
+        ort.set_default_logger_severity(_WARNINGS)
     print(json.dumps(asdict(result), indent=1) if given.json else "\n".join(summary(result)))
 
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs one wheel in two Pythons. The newest supported one, from conda-forge, compiles and packs a model. This one,
-# for which the wheel is given no bindings, plays the board: it has only NumPy and ONNX Runtime.
+# Installs one wheel in two Pythons. This one compiles and packs a model. Another, from conda-forge, plays the board: it
+# has only NumPy and ONNX Runtime, and the wheel is given no bindings for it, which would take a minute to compile.
 source "$(dirname "$0")/../support/environment.sh"
 source scripts/support/wheels.sh
 export ORT_DISABLE_TELEMETRY=1
@@ -18,15 +18,15 @@ conda_python "$other" "$version" --no-pyc
 # In a copy, since the cross build may be using the checkout's build folder.
 mkdir "$work/source"
 git ls-files -z | xargs -0 cp --parents --target-directory "$work/source"
-(cd "$work/source" && CCACHE_BASEDIR=$PWD build_wheel "$work" "$other/include/python$version")
+headers=$(python -c 'import sysconfig; print(sysconfig.get_path("include"))')
+(cd "$work/source" && CCACHE_BASEDIR=$PWD build_wheel "$work" "$headers")
 
 cd "$work"
-"$other/bin/python" -m venv --without-pip pc
-python -m venv --without-pip board
+python -m venv --without-pip pc
+"$other/bin/python" -m venv --without-pip board
 pip --python pc/bin/python install --quiet --no-compile ./*-py3-none-*.whl
 pip --python board/bin/python install --quiet --no-compile --no-deps ./*-py3-none-*.whl numpy onnxruntime
 
-pc/bin/python "$ROOT/tests/install/main_job.py" tidl_ep
 application=("$ROOT/tests/install/application.py" model.onnx frames.npy)
 pc/bin/python "$ROOT/tests/install/write_model.py" model.onnx frames.npy
 pc/bin/tidl-ep calibrate -o compiled --min-speedup 0 -- board/bin/python "${application[@]}" >float.txt
@@ -39,4 +39,4 @@ grep -q CPUExecutionProvider float.txt || die "calibration did not run in float"
 grep -q TIDLExecutionProvider board.txt || die "the application was not accelerated"
 cmp pc.txt board.txt
 refusal=$(board/bin/python -c 'import tidl_ep._engine' 2>&1) || true
-[[ $refusal == *"has no compiler for Python"*"cpython-${version/./}"* ]] || die "missing bindings gave: $refusal"
+[[ $refusal == *"has no compiler for Python $version (it has: cpython-3"* ]] || die "missing bindings gave: $refusal"

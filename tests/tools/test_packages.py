@@ -84,7 +84,7 @@ def test_a_package_holds_all_that_it_needs(tidl, model, subgraphs):
 
 def test_verifying_needs_only_the_run_path_and_other_commands_say_so():
     done = finished(command_line("verify", "split.zip", light=True), TIDL_EP_ISA="scalar")
-    assert done.returncode == 0 and "the same bits" in done.stdout and " ms " in done.stdout, done.stderr
+    assert (done.returncode, done.stderr) == (0, "") and "the same bits" in done.stdout and " ms " in done.stdout
     done = finished(command_line("inspect", "split.onnx.tidl", light=True))
     assert done.returncode == 1 and "is missing" in done.stderr and "Traceback" not in done.stderr
 
