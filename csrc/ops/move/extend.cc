@@ -45,7 +45,7 @@ class Pad : public Mover {
   Job prepare(Operands inputs, Operands outputs) const override {
     const auto pads = values_of(inputs[1]);
     const Shape& shape = outputs[0].shape;
-    Box middle = box_over(inputs[0], outputs[0]);
+    StridedBox middle = box_over(inputs[0], outputs[0]);
     std::vector<int64_t> starts;
     for (size_t i = 0; i < shape.size(); ++i) {
       Axis& axis = middle.axes[i];
@@ -56,7 +56,7 @@ class Pad : public Mover {
     }
 
     std::vector<Transfer> borders;
-    Box done = middle;
+    StridedBox done = middle;
     for (Axis& axis : done.axes) axis.source_stride = axis.target_stride;
     for (size_t i = shape.size(); i--;) {
       done.target_offset -= starts[i] * done.axes[i].target_stride;
@@ -116,7 +116,7 @@ class Pad : public Mover {
   }
 
   // `box` covers what is written already, but starts at position 0 of axis `i`.
-  Box border(Box box, size_t i, const Stretch& stretch) const {
+  StridedBox border(StridedBox box, size_t i, const Stretch& stretch) const {
     Axis& axis = box.axes[i];
     box.source_offset = box.target_offset + stretch.source * axis.target_stride;
     box.target_offset += stretch.target * axis.target_stride;
@@ -172,8 +172,8 @@ class Repeat : public Mover {
   }
 
   Job prepare(Operands inputs, Operands outputs) const override {
-    const Box once = box_over(with_rank(inputs[0], outputs[0].shape.size()), outputs[0]);
-    Box box;
+    const StridedBox once = box_over(with_rank(inputs[0], outputs[0].shape.size()), outputs[0]);
+    StridedBox box;
     for (size_t i = 0; i < once.axes.size(); ++i) {
       const Axis& axis = once.axes[i];
       box.axes.push_back({outputs[0].shape[i] / axis.size, 0, axis.size * axis.target_stride});

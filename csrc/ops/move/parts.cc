@@ -64,7 +64,7 @@ class Concat : public Layer {
     Job job{.run = {}, .method = "copy"};
     int64_t start = 0;
     for (size_t i = 0; i < inputs.size(); start += inputs[i++].shape[axis_]) {
-      Box box = box_over(inputs[i], outputs[0]);
+      StridedBox box = box_over(inputs[i], outputs[0]);
       box.target_offset = start * box.axes[axis_].target_stride;
       if (keeps_codes(inputs, i, start)) {
         parts.emplace_back(box, output_.format.type, kernels_);
@@ -144,7 +144,7 @@ class Slice : public Mover {
 
   Job prepare(Operands inputs, Operands outputs) const override {
     const auto [shape, starts, steps] = selection_of(inputs);
-    Box box = box_over(inputs[0], outputs[0]);
+    StridedBox box = box_over(inputs[0], outputs[0]);
     for (size_t i = 0; i < shape.size(); ++i) {
       box.source_offset += starts[i] * box.axes[i].source_stride;
       box.axes[i].size = shape[i];

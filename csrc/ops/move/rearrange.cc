@@ -44,7 +44,7 @@ class Transpose : public Layer {
 
   Job prepare(Operands inputs, Operands outputs) const override {
     const auto source_strides = strides_of(inputs[0]), target_strides = strides_of(outputs[0]);
-    Box box;
+    StridedBox box;
     for (size_t i = 0; i < order_.size(); ++i) {
       box.axes.push_back({outputs[0].shape[i], source_strides[order_[i]], target_strides[i]});
     }
@@ -94,7 +94,7 @@ class Reshape : public Mover {
   }
 
   Job prepare(Operands inputs, Operands) const override {
-    return job_of({Box{{{inputs[0].count(), 1, 1}}}, type_, kernels_});
+    return job_of({StridedBox{{{inputs[0].count(), 1, 1}}}, type_, kernels_});
   }
 
  private:
@@ -123,11 +123,11 @@ class Blocks : public Mover {
   Job prepare(Operands inputs, Operands outputs) const override {
     const Operand &deep = kToSpace ? inputs[0] : outputs[0], &wide = kToSpace ? outputs[0] : inputs[0];
     const auto in_deep = strides_of(deep), in_wide = strides_of(wide);
-    Box box{{{deep.shape[0] * deep.shape[1], in_deep[1], blocks_[0] * in_wide[1]},
-             {blocks_[0], blocks_[1] * wide.channels(), in_wide[1]},
-             {deep.shape[2], in_deep[2], blocks_[1] * in_wide[2]},
-             {blocks_[1], wide.channels(), in_wide[2]},
-             {wide.channels(), 1, 1}}};
+    StridedBox box{{{deep.shape[0] * deep.shape[1], in_deep[1], blocks_[0] * in_wide[1]},
+                    {blocks_[0], blocks_[1] * wide.channels(), in_wide[1]},
+                    {deep.shape[2], in_deep[2], blocks_[1] * in_wide[2]},
+                    {blocks_[1], wide.channels(), in_wide[2]},
+                    {wide.channels(), 1, 1}}};
     if (!kToSpace) {
       for (Axis& axis : box.axes) std::swap(axis.source_stride, axis.target_stride);
       std::swap(box.axes[1], box.axes[2]);

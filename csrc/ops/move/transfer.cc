@@ -59,16 +59,16 @@ std::vector<int64_t> strides_of(const Operand& operand) {
   return strides;
 }
 
-Box box_over(const Operand& source, const Operand& target) {
+StridedBox box_over(const Operand& source, const Operand& target) {
   const auto source_strides = strides_of(source), target_strides = strides_of(target);
-  Box box;
+  StridedBox box;
   for (size_t i = 0; i < source.shape.size(); ++i) {
     box.axes.push_back({source.shape[i], source_strides[i], target_strides[i]});
   }
   return box;
 }
 
-Transfer::Transfer(Box box, DType type, const Kernels& kernels)
+Transfer::Transfer(StridedBox box, DType type, const Kernels& kernels)
     : kernels_(&kernels.move),
       source_bytes_(size_of(type)),
       target_bytes_(size_of(type)),
@@ -79,7 +79,7 @@ Transfer::Transfer(Box box, DType type, const Kernels& kernels)
   choose_tiles();
 }
 
-Transfer::Transfer(Box box, const Conversion& conversion, const Kernels& kernels)
+Transfer::Transfer(StridedBox box, const Conversion& conversion, const Kernels& kernels)
     : kernels_(&kernels.move),
       conversion_(conversion),
       source_bytes_(size_of(conversion.source->format().type)),

@@ -19,7 +19,7 @@ struct Axis {
   int64_t target_stride;
 };
 
-struct Box {
+struct StridedBox {
   std::vector<Axis> axes;  // In the target's order.
   int64_t source_offset = 0;
   int64_t target_offset = 0;
@@ -27,7 +27,7 @@ struct Box {
 
 std::vector<int64_t> strides_of(const Operand& operand);
 // All of `source`, laid over the start of a `target` of the same rank.
-Box box_over(const Operand& source, const Operand& target);
+StridedBox box_over(const Operand& source, const Operand& target);
 
 // For a box whose codes change on the way. The codecs outlive the transfer.
 struct Conversion {
@@ -39,8 +39,8 @@ struct Conversion {
 
 class Transfer {
  public:
-  Transfer(Box box, DType type, const Kernels& kernels);
-  Transfer(Box box, const Conversion& conversion, const Kernels& kernels);
+  Transfer(StridedBox box, DType type, const Kernels& kernels);
+  Transfer(StridedBox box, const Conversion& conversion, const Kernels& kernels);
 
   int64_t bytes() const { return bytes_; }
   size_t scratch_bytes() const;
