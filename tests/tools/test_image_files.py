@@ -59,9 +59,9 @@ def test_an_image_that_cannot_be_opened_is_named_with_its_cause(tmp_path, caplog
 
 
 def test_a_binary_file_of_no_known_kind(tmp_path):
-    (tmp_path / "clip.mp4").write_bytes(b"\0\0\0\x18ftypisom" + bytes(40))
-    with pytest.raises(Error, match=r"clip\.mp4 is not an image that Pillow can open, a list"):
-        tensors(tmp_path / "clip.mp4")
+    (tmp_path / "frames.db").write_bytes(b"SQLite format 3" + bytes(40))
+    with pytest.raises(Error, match=r"frames\.db is not an image that Pillow can open, a list"):
+        tensors(tmp_path / "frames.db")
 
 
 @pytest.mark.parametrize("suffix", ["tif", "gif", "png", "webp"])

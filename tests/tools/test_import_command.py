@@ -64,9 +64,9 @@ def test_masks_are_drawn_and_other_forms_are_passed_over_with_a_note(config, tid
     assert "postProcType = 3: skipped: an output of shape [1, 6] is not a mask" in tidl.errors
 
 
-def test_float_imports_offload_nothing_and_still_run(config, tidl):
+def test_float_imports_run_on_the_engine(config, tidl):
     result = tidl("import config.txt --numParamBits 32 --json")
-    assert result["placement"]["subgraphs"] == 0 and "nothing is offloaded" in tidl.errors
+    assert result["placement"]["subgraphs"] == 1 and "nothing is offloaded" not in tidl.errors
     assert np.fromfile("out/config.txt_stats_tool_out.bin", "<f4").sum() == pytest.approx(2)
 
 
