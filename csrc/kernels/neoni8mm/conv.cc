@@ -41,7 +41,8 @@ struct MatrixWords {
     TIDL_EACH(turn, kTurns) TIDL_EACH(i, 2 * Tile::kVectors) {
       const int8x16_t columns = int8x16_t(load(cursor.weight_word(0, 2 * turn) + i * kLanes));
       TIDL_EACH(pair, Tile::kRows / 2) {
-        const I32 codes = (turn ? zip_high : zip_low)(inputs[2 * pair], inputs[2 * pair + 1]);
+        const I32 upper = inputs[2 * pair], lower = inputs[2 * pair + 1];
+        const I32 codes = turn ? zip_high(upper, lower) : zip_low(upper, lower);
         I32& sums = tile.sums[2 * pair + i % 2][i / 2];
         sums = vusmmlaq_s32(sums, uint8x16_t(codes), columns);
       }
