@@ -1,4 +1,4 @@
-// AVX-512 with VNNI. The dense rates were timed on Zen 4, and the others are modelled for it.
+// AVX-512 with VNNI. The dense rates were timed on Zen 4, and the others are estimates for it.
 #pragma once
 
 #include "kernels/family.h"

@@ -1,4 +1,4 @@
-// AVX-VNNI. The rates are modelled for Alder Lake.
+// AVX-VNNI. The rates are estimates for Alder Lake.
 #pragma once
 
 #include "kernels/family.h"

@@ -1,4 +1,4 @@
-// Armv8.0. The rates are modelled for Cortex-A72.
+// Armv8.0. The rates are estimates for Cortex-A72.
 #pragma once
 
 #include "kernels/family.h"

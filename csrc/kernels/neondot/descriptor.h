@@ -1,4 +1,4 @@
-// Armv8.2 with the dot product. The rates are modelled for Cortex-A76.
+// Armv8.2 with the dot product. The rates are estimates for Cortex-A76.
 #pragma once
 
 #include "kernels/family.h"

@@ -1,4 +1,4 @@
-// Armv8.6 with the 8-bit matrix product. The rates are modelled for Neoverse N2.
+// Armv8.6 with the 8-bit matrix product. The rates are estimates for Neoverse N2.
 #pragma once
 
 #include "kernels/family.h"
