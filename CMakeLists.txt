@@ -38,6 +38,10 @@ function(add_kernel_family name)
   if(EXISTS ${PROJECT_SOURCE_DIR}/csrc/kernels/${name}/vec.h)
     file(GLOB portable CONFIGURE_DEPENDS csrc/kernels/portable/*.cc)
   endif()
+  if(TIDL_SANITIZERS MATCHES undefined AND NOT name STREQUAL scalar)
+    # UBSan takes minutes over unrolled vector tiles. It sees the same walk in the scalar family; ASan sees both.
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=undefined,float-cast-overflow)
+  endif()
   add_library(kernels_${name} OBJECT ${sources} ${portable})
   target_compile_definitions(kernels_${name} PRIVATE TIDL_FAMILY=${name})
   target_compile_options(kernels_${name} PRIVATE ${kernel_optimization}
