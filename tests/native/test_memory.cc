@@ -60,11 +60,19 @@ size_t resident_bytes(const Buffer& buffer) {
 TEST_CASE("a loaded network keeps its constants in the file's buffer, and frees its raw weights") {
   constexpr int64_t kCount = 1 << 19;
   const std::vector<float> ones(4 * kCount, 1.0f);
-  GraphDef graph{{{"kept", {}, {kCount}, Array::copy_of(DType::f32, {kCount}, ones.data())}, {"y", {}, {kCount}, {}}},
-                 {{"elementwise", "copy", {0}, {1}, {}}},
+  const Shape rows = {512, 1024};
+  GraphDef graph{{{"kept", {}, rows, Array::copy_of(DType::f32, rows, ones.data())}, {"y", {}, {512, 2048}, {}}},
+                 {{"conv", "product", {0}, {1}, {}}},
                  {},
                  {1}};
-  graph.layers[0].attributes.values["weights"] = Array::copy_of(DType::f32, {4 * kCount}, ones.data());
+  const int64_t units[] = {1, 1}, zeros[4] = {};
+  graph.layers[0].attributes.values = {{"weights", Array::copy_of(DType::f32, {2048, 1, 1, 1024}, ones.data())},
+                                       {"bias", Array::copy_of(DType::f32, {2048}, ones.data())},
+                                       {"groups", Array::copy_of(DType::i64, {}, units)},
+                                       {"strides", Array::copy_of(DType::i64, {2}, units)},
+                                       {"dilations", Array::copy_of(DType::i64, {2}, units)},
+                                       {"pads", Array::copy_of(DType::i64, {4}, zeros)},
+                                       {"padding", "explicit"}};
   const std::string bytes = serialize(graph, "");
   const Buffer file = Buffer::copy_of(std::as_bytes(std::span(bytes)));
   REQUIRE(resident_bytes(file) > 4.9 * kCount * sizeof(float));
