@@ -1,4 +1,4 @@
-"""Small ONNX networks that between them compile to every kind of layer. Each gives its builder and its outputs."""
+"""Small ONNX networks that between them compile to most kinds of layer. Each gives its builder and its outputs."""
 
 import numpy as np
 from support.onnx_graphs import GraphBuilder

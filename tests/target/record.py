@@ -6,10 +6,12 @@ emulator the oracle's NumPy, which would take a hundred times as long as the ker
 
 import os
 import pickle
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from support import engine
@@ -36,8 +38,30 @@ def record_kernels(folder):
     (folder / "kernels.pickle").write_bytes(pickle.dumps(cases))
 
 
-def record_networks(folder, bits):
-    kinds = set()
+def record_runs(case, feeds):
+    """Returns the kinds of layer that ran."""
+    outcome = run_with_placement(case / "model.onnx", case / "artifacts", feeds)
+    if outcome.on_cpu:
+        raise SystemExit(f"{case.name} leaves {outcome.on_cpu} to ONNX Runtime, whose bits depend on the CPU")
+    (case / "runs.pickle").write_bytes(pickle.dumps(list(zip(feeds, outcome.results, strict=True))))
+    graphs = (deserialize(path.read_bytes())[0] for path in case.glob("artifacts/subgraph_*_net.bin"))
+    return {layer.kind for graph in graphs for layer in graph.layers}
+
+
+def record_stored(folder):
+    """Those of tests/compatibility that have no twin in networks.py, such as a detector with its prototxt."""
+    kinds, twins = set(), {network.__name__ for network in NETWORKS}
+    for stored in sorted(Path(__file__).parents[1].glob("compatibility/format_*/*/*_bits")):
+        if stored.parent.name not in twins:
+            case = folder / f"{stored.parent.name}-{stored.name}"
+            shutil.copytree(stored, case / "artifacts")
+            shutil.copy(stored.parent / "model.onnx", case)
+            kinds |= record_runs(case, [dict(np.load(stored.parent / "input.npz"))])
+    return kinds
+
+
+def record_networks(folder, bits, stored_kinds):
+    kinds = set(stored_kinds)
     for network in NETWORKS:
         builder, outputs = network()
         case = folder / f"{network.__name__}-{bits}"
@@ -45,12 +69,7 @@ def record_networks(folder, bits):
         model, artifacts, feeds = case / "model.onnx", case / "artifacts", builder.frames(2)
         onnx.save(builder.model(*outputs), model)
         compile_model(model, artifacts, builder.frames(), {"tensor_bits": bits})
-        outcome = run_with_placement(model, artifacts, feeds)
-        if outcome.on_cpu:
-            raise SystemExit(f"{case.name} leaves {outcome.on_cpu} to ONNX Runtime, whose bits depend on the CPU")
-        for subgraph in artifacts.glob("subgraph_*_net.bin"):
-            kinds.update(layer.kind for layer in deserialize(subgraph.read_bytes())[0].layers)
-        (case / "runs.pickle").write_bytes(pickle.dumps(list(zip(feeds, outcome.results, strict=True))))
+        kinds |= record_runs(case, feeds)
     if missing := set(KINDS) - kinds:
         raise SystemExit(f"at {bits} bits, tests/target/networks.py lacks these kinds of layer: {sorted(missing)}")
 
@@ -67,7 +86,8 @@ def record_package(folder):
 if __name__ == "__main__":
     target = Path(sys.argv[1])
     target.mkdir(parents=True)
-    record_networks(target, 8)
-    record_networks(target, 16)
+    stored_kinds = record_stored(target)
+    for bits in (8, 16):
+        record_networks(target, bits, stored_kinds)
     record_package(target)
     record_kernels(target)
