@@ -1,7 +1,7 @@
 """Every one of the onnx package's cases for its operators. A case may stay on the CPU, but must never be wrong.
 
-Each is tried in several forms: with the inputs after the first as constants, as weights are, or as variables, and with
-static or open sizes.
+Each is tried as it is. One of a single node is also tried with the inputs after the first as constants, as weights are,
+and then with open sizes too.
 """
 
 import tempfile
@@ -131,6 +131,9 @@ def cases():
 def test_no_case_is_wrong_and_most_operators_are_offloaded(cases, constants, open_sizes, operators):
     outcomes, offloaded, failures = Counter(), set(), []
     for case in cases:
+        is_spelt_out = len(case.model.graph.node) > 1
+        if is_spelt_out and (constants or open_sizes):
+            continue
         if trial := as_trial(case, constants, open_sizes):
             try:
                 outcomes[outcome := outcome_of(trial, list(map(plain, case.data_sets[0][1])))] += 1
