@@ -54,8 +54,10 @@ std::vector<Kernels> detect() {
   std::vector<Kernels> found{TIDL_WHOLE(scalar)};
 #if defined(__x86_64__)
   if (cpu.avx2) found.push_back(TIDL_WHOLE(avx2));
+#ifndef TIDL_WITHOUT_VNNI
   if (cpu.avx_vnni) found.push_back(refined<avxvnni::refine>(avxvnni::kFamily, TIDL_WHOLE(avx2)));
   if (cpu.avx512_vnni) found.push_back(TIDL_WHOLE(avx512vnni));
+#endif
 #elif defined(__aarch64__)
   if (cpu.neon) found.push_back(TIDL_WHOLE(neon));
   if (cpu.neon_dot) found.push_back(refined<neondot::refine>(neondot::kFamily, found.back()));
