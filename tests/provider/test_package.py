@@ -73,4 +73,5 @@ def test_the_library_exports_only_its_entry_points():
     symbols = [line.split()[-2:] for line in listing.stdout.splitlines()]
     exported = {name for kind, name in symbols if kind not in "Uw" and not re.fullmatch(r"Ort\w+_Tidl", name)}
     assert exported == {"CreateEpFactories", "ReleaseEpFactory", "TidlEpBridge"}
-    assert not [name for kind, name in symbols if kind in "Uw" and name.startswith(("Py", "_Py", "Ort"))]
+    imported = [(kind, name) for kind, name in symbols if kind in "Uw" and name.startswith(("Py", "_Py", "Ort"))]
+    assert imported == [("w", "OrtGetApiBase")]  # TI's C functions use it where a program links ONNX Runtime
