@@ -64,7 +64,9 @@ struct Run {
     const Workers::Task task = [](const void* closure, int64_t index, std::byte* scratch) {
       (*static_cast<const Body*>(closure))(index, scratch);
     };
-    workers.run(count, task, &body);
+    // Other threads read it for every task, so it must share no cache line with the rest of this thread's stack.
+    const struct alignas(2 * kAlignment) { Body body; } apart{body};
+    workers.run(count, task, &apart.body);
   }
 };
 

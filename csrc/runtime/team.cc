@@ -49,10 +49,12 @@ void Team::assemble(ThreadPool* pool, size_t thread_scratch, void (*lead)(const 
   scratch_stride_ = round_up(thread_scratch + kSlack, kApart);
   if (scratch_.size() < threads * scratch_stride_) scratch_ = Buffer(threads * scratch_stride_);
   if (shares_.size() < threads) shares_ = std::vector<Share>(threads);
+  for (Share& share : shares_) share.finished.store(0, std::memory_order_relaxed);
+  dealt_ = 0;
   lead_ = lead;
   lead_closure_ = closure;
   members_.store(0, std::memory_order_relaxed);
-  round_.store(0, std::memory_order_relaxed);
+  ended_.store(false, std::memory_order_relaxed);
 
   if (threads == 1) {
     arrive();
@@ -60,11 +62,11 @@ void Team::assemble(ThreadPool* pool, size_t thread_scratch, void (*lead)(const 
     pool->parallel_for(threads, [](void* team, size_t) { static_cast<Team*>(team)->arrive(); }, this);
   }
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
-  require(round_.load(std::memory_order_relaxed) == kEnded, "the thread pool did not run its tasks");
+  require(ended_.load(std::memory_order_relaxed), "the thread pool did not run its tasks");
 }
 
 void Team::arrive() {
-  if (round_.load(std::memory_order_relaxed) == kEnded) return;
+  if (ended_.load(std::memory_order_relaxed)) return;
   const StandardFloatEnvironment environment;
   if (const size_t member = members_.fetch_add(1, std::memory_order_relaxed)) return help(member);
   try {
@@ -72,29 +74,45 @@ void Team::arrive() {
   } catch (...) {
     failure_ = std::current_exception();
   }
-  round_.store(kEnded, std::memory_order_relaxed);
+  ended_.store(true, std::memory_order_relaxed);
 }
 
 void Team::help(size_t member) {
-  for (uint64_t seen = 0;;) {
-    wait_until([&] { return round_.load(std::memory_order_relaxed) != seen; });
-    seen = round_.load(std::memory_order_acquire);
-    if (seen == kEnded) return;
+  const Share& own = shares_[member];
+  const auto is_needed = [&] {
+    const Share::Range left = own.range.load(std::memory_order_relaxed);
+    return left.begin < left.end || ended_.load(std::memory_order_relaxed);
+  };
+  do {
+    __builtin_prefetch(own.closure.load(std::memory_order_relaxed));
     work(member);
-  }
+    wait_until(is_needed);
+  } while (!ended_.load(std::memory_order_relaxed));
 }
 
 void Team::work(size_t member) {
   const size_t members = members_.load(std::memory_order_relaxed);
-  int64_t finished = 0;
+  std::atomic<int64_t>& finished = shares_[member].finished;
   for (size_t distance = 0; distance < members; ++distance) {
     Share& share = shares_[(member + distance) % members];
+    int64_t count = 0;
     for (Share::Range claimed; claimed = share.claim(distance == 0), claimed.begin < claimed.end;) {
-      for (int64_t index = claimed.begin; index < claimed.end; ++index) task_(closure_, index, scratch_of(member));
-      finished += claimed.end - claimed.begin;
+      const Task task = share.task;
+      const void* const closure = share.closure.load(std::memory_order_relaxed);
+      for (int64_t index = claimed.begin; index < claimed.end; ++index) task(closure, index, scratch_of(member));
+      count += claimed.end - claimed.begin;
     }
+    // Said at once, since looking into the next share takes as long as a small task.
+    if (count > 0) finished.fetch_add(count, std::memory_order_release);
   }
-  if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
+}
+
+int64_t Team::finished() const {
+  int64_t total = 0;
+  for (size_t member = 0, members = members_.load(std::memory_order_relaxed); member < members; ++member) {
+    total += shares_[member].finished.load(std::memory_order_acquire);
+  }
+  return total;
 }
 
 void Team::run(int64_t count, Task task, const void* closure) {
@@ -103,16 +121,16 @@ void Team::run(int64_t count, Task task, const void* closure) {
     return;
   }
   const int64_t members = members_.load(std::memory_order_relaxed);
-  task_ = task;
-  closure_ = closure;
-  unfinished_.store(count, std::memory_order_relaxed);
   const auto boundary = [&](int64_t member) { return static_cast<uint32_t>(divide_up(count * member, members)); };
   for (int64_t member = 0; member < members; ++member) {
-    shares_[member].range.store({boundary(member), boundary(member + 1)}, std::memory_order_release);
+    Share& share = shares_[member];
+    share.task = task;
+    share.closure.store(closure, std::memory_order_relaxed);
+    share.range.store({boundary(member), boundary(member + 1)}, std::memory_order_release);
   }
-  round_.store(round_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  dealt_ += count;
   work(0);
-  wait_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; });
+  wait_until([&] { return finished() == dealt_; });
 }
 
 }  // namespace tidl

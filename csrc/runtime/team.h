@@ -32,19 +32,26 @@ class Team final : public Workers {
 
   // The unclaimed tasks of one member. Each layer is dealt out in the same order, so a thread tends to read the rows
   // that it wrote itself. The owner claims from the front, and those who have finished their own from the back.
+  //
+  // A cache line can take 200 ns from one core to another, so all that starts a helper lies in the one that it watches.
   struct alignas(kApart) Share {
     struct alignas(uint64_t) Range {
       uint32_t begin;
       uint32_t end;
     };
     Range claim(bool from_front);
+
     std::atomic<Range> range{};
+    Task task = nullptr;  // Read only under a claim, which keeps the leader from changing it.
+    std::atomic<const void*> closure{nullptr};
+    alignas(kApart) std::atomic<int64_t> finished{0};  // By this member, of anyone's tasks, in the whole run.
   };
 
   void assemble(ThreadPool* pool, size_t thread_scratch, void (*lead)(const void*), const void* closure);
   void arrive();
   void help(size_t member);
   void work(size_t member);
+  int64_t finished() const;
   std::byte* scratch_of(size_t member) const { return scratch_.data() + member * scratch_stride_; }
 
   void (*lead_)(const void*) = nullptr;
@@ -54,14 +61,8 @@ class Team final : public Workers {
   Buffer scratch_;
   size_t scratch_stride_ = 0;
   std::atomic<size_t> members_{0};
-
-  // Helpers watch `round_`. They read the task only while they hold a claim, which keeps the leader from changing it.
-  static constexpr uint64_t kEnded = UINT64_MAX;
-  alignas(kApart) std::atomic<uint64_t> round_{0};
-  Task task_ = nullptr;
-  const void* closure_ = nullptr;
-
-  alignas(kApart) std::atomic<int64_t> unfinished_{0};
+  std::atomic<bool> ended_{false};
+  alignas(kApart) int64_t dealt_ = 0;
 };
 
 }  // namespace tidl

@@ -20,7 +20,14 @@ Workspace::Workspace(const LoadedGraph& loaded)
     : graph_(loaded.graph),
       stages_(loaded.stages),
       arenas_(stages_.size(), Buffer(0)),
-      addresses_(graph_.tensors.size()) {}
+      addresses_(graph_.tensors.size()) {
+  layers_.reserve(graph_.layers.size());
+  for (const LayerDef& definition : graph_.layers) {
+    Located& layer = layers_.emplace_back(Located{{}, {}, {{}, {}, nullptr, team_}});
+    layer.inputs.resize(definition.inputs.size()), layer.outputs.resize(definition.outputs.size());
+    layer.run.inputs = layer.inputs, layer.run.outputs = layer.outputs;
+  }
+}
 
 void Workspace::locate_tensors(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs) {
   const auto start_of = [&](const Place& place) -> const void* {
@@ -52,13 +59,15 @@ void Workspace::take_inputs(const Plan& plan, std::span<const Input> inputs) {
   }
 }
 
-Run Workspace::locate_layer(const Plan& plan, size_t layer) {
+const Run& Workspace::locate_layer(const Plan& plan, size_t layer) {
   const LayerDef& definition = graph_.layers[layer];
-  layer_inputs_.clear();
-  layer_outputs_.clear();
-  for (const int32_t tensor : definition.inputs) layer_inputs_.push_back(addresses_[tensor]);
-  for (const int32_t tensor : definition.outputs) layer_outputs_.push_back(addresses_[tensor]);
-  Run run{layer_inputs_, layer_outputs_, arenas_[plan.stage].data() + plan.layers[layer].shared_scratch_offset, team_};
+  auto& [inputs, outputs, run] = layers_[layer];
+  const auto update = [](auto& pointer, std::byte* address) {
+    if (pointer != address) pointer = address;
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) update(inputs[i], addresses_[definition.inputs[i]]);
+  for (size_t i = 0; i < outputs.size(); ++i) update(outputs[i], addresses_[definition.outputs[i]]);
+  update(run.shared_scratch, arenas_[plan.stage].data() + plan.layers[layer].shared_scratch_offset);
   if (std::ranges::binary_search(stages_[plan.stage].finders, layer)) {
     // The planner's number stands if it has computed the layer itself.
     run.rows_found = &rows_found_.emplace_back(plan.tensors[definition.outputs[0]].shape[0]);
@@ -100,7 +109,7 @@ void Workspace::run(const Plan& plan, std::span<const Input> inputs, std::span<v
     take_inputs(plan, inputs);
     for (size_t layer = plan.first_layer; layer < plan.end_layer; ++layer) {
       require(!pool || !pool->is_cancelled(), "the run was terminated");
-      const Run run = locate_layer(plan, layer);
+      const Run& run = locate_layer(plan, layer);
       observer ? observe_layer(plan, layer, run, *observer) : run_layer(plan, layer, run);
       if (watch) watch->check_layer(plan, layer, run, findings);
     }

@@ -22,9 +22,16 @@ class Workspace {
   std::span<const int64_t> rows_found() const { return rows_found_; }
 
  private:
+  // Kept from run to run and written only where it changes, so that it stays in the caches of all threads.
+  struct Located {
+    std::vector<const std::byte*> inputs;
+    std::vector<std::byte*> outputs;
+    Run run;
+  };
+
   void locate_tensors(const Plan& plan, std::span<const Input> inputs, std::span<void* const> outputs);
   void take_inputs(const Plan& plan, std::span<const Input> inputs);
-  Run locate_layer(const Plan& plan, size_t layer);
+  const Run& locate_layer(const Plan& plan, size_t layer);
   void run_layer(const Plan& plan, size_t layer, const Run& run);
   void observe_layer(const Plan& plan, size_t layer, const Run& run, Observer& observer);
 
@@ -34,8 +41,7 @@ class Workspace {
   std::vector<int64_t> rows_found_;
   Shape found_shape_;
   std::vector<std::byte*> addresses_;  // Of every tensor.
-  std::vector<const std::byte*> layer_inputs_;
-  std::vector<std::byte*> layer_outputs_;
+  std::vector<Located> layers_;
   std::vector<TensorView> views_;
   Team team_;
 };

@@ -122,7 +122,7 @@ class Direct final : public Method {
     auto run_all = [=, this](const Run& run) {
       if (staging) staging->run(run);
       const std::byte* input = staging ? staging->image.at(run.shared_scratch) : run.inputs[0];
-      run.parallel(row_blocks * column_blocks, [&](int64_t task, std::byte* scratch) {
+      run.parallel(row_blocks * column_blocks, [&, input](int64_t task, std::byte* scratch) {
         const int64_t row = (by_columns ? task % row_blocks : task / column_blocks) * block_rows;
         const int64_t column_block = by_columns ? task / row_blocks : task % column_blocks;
         const int64_t group = column_block / group_blocks, column = column_block % group_blocks * block_columns;
