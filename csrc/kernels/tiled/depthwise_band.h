@@ -13,13 +13,11 @@
 
 namespace tidl::TIDL_FAMILY {
 
-// As much of the next band as one pixel of a strip takes of this one.
-template <int kInputBytes>
-[[gnu::always_inline]] inline void fetch(Lookahead& ahead) {
-  const auto line = [](uintptr_t address) { __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2); };
-  TIDL_EACH(i, (kInputBytes + 63) / 64) line(ahead.input + 64 * i);
-  line(ahead.output);
-  ahead.input += kInputBytes, ahead.output += ahead.output_stride;
+// Some bytes of what the next band needs.
+inline void fetch(uintptr_t& address, int64_t bytes) {
+  for (const uintptr_t end = address + bytes; address < end; address += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  }
 }
 
 // Slides along the band, for kVectors vectors of channels.
@@ -135,39 +133,59 @@ class Window {
   Sums open_[kOpen];
 };
 
-// To the StripEpilogue, a tile's two rows are the same pixel of the lower and the upper output row.
-template <class Groups, int kTaps, int kStride, int kVectors>
+// The strips of a band from `column` to `end`. To the StripEpilogue, a tile's two rows are the same pixel of the lower
+// and the upper output row.
+template <class Groups, int kTaps, int kStride, int kVectors, Writes kWrites>
 [[gnu::noinline]] void slide(const DepthwiseBand& band, const Epilogue& across, int64_t float_pitch,
-                             const Epilogue& along, int64_t column, int count) {
+                             const Epilogue& along, int64_t column, int64_t end) {
   using Sliding = Window<Groups, kTaps, kStride, kVectors>;
-  typename Sliding::Constants constants(across, column);
-  Sliding window(band, column, constants);
+  constexpr int kWidth = kVectors * kLanes;
   const int64_t spacing = band.dilation, pitch = along.values ? 4 * band.columns : along.codes_pitch;
-  Lookahead ahead = *band.lookahead;
-  ahead.output_stride *= kVectors * kLanes;
-  for (int64_t first = 0; first < spacing && first < band.pixels; ++first) {
-    StripEpilogue output(constants, across, 0, column, count, float_pitch);
-    output.move(first * pitch, first * along.residual_pitch, 0);
-    const int64_t stride = spacing * pitch, residual_stride = spacing * along.residual_pitch;
-    window.start((band.left + first) * band.pitch);
-    int64_t rest = band.pixels - first;
+  const int count = static_cast<int>(end - column < kWidth ? end - column : kWidth);
+  for (; column < end; column += kWidth) {
+    if (Lookahead& ahead = *band.lookahead; ahead.input) {
+      fetch(ahead.input, band.pixels * count * 2 * kStride * kStride * sizeof(typename Groups::Input));
+      fetch(ahead.output, band.pixels * count * ahead.output_stride);
+    }
+    typename Sliding::Constants constants(across, column);
+    Sliding window(band, column, constants);
+    int64_t first = 0;
     do {
-      if (ahead.input) fetch<2 * kVectors * kLanes * kStride * kStride * sizeof(typename Groups::Input)>(ahead);
-      output.take(window.next_pixel());
-      output.move(stride, residual_stride, 2);
-    } while ((rest -= spacing) > 0);
+      StripEpilogue<kVectors, Sliding::kHolds, kWrites> output(constants, across, 0, column, count, float_pitch);
+      output.move(first * pitch, first * along.residual_pitch, 0);
+      const int64_t stride = spacing * pitch, residual_stride = spacing * along.residual_pitch;
+      window.start((band.left + first) * band.pitch);
+      int64_t rest = band.pixels - first;
+      do {
+        output.take(window.next_pixel());
+        output.move(stride, residual_stride, 2);
+      } while ((rest -= spacing) > 0);
+    } while (++first < spacing && first < band.pixels);
   }
-  band.lookahead->input = ahead.input, band.lookahead->output = ahead.output;
 }
 
 template <class Groups, int kTaps, int kStride>
 void run_band(const DepthwiseBand& band, const Epilogue& upper, const Epilogue& lower) {
+  constexpr int kWidest = Groups::vectors(kTaps);
   Epilogue across = lower;
   across.codes_pitch = upper.codes - lower.codes;
   across.residual_pitch = upper.residual - lower.residual;
-  for_each_strip<Groups::vectors(kTaps)>(band.columns, [&]<int kVectors>(int64_t column, int count) {
-    slide<Groups, kTaps, kStride, kVectors>(band, across, upper.values - lower.values, upper, column, count);
+  const auto run = [&]<int kVectors, Writes kWrites>(int64_t column, int64_t end) {
+    slide<Groups, kTaps, kStride, kVectors, kWrites>(band, across, upper.values - lower.values, upper, column, end);
+  };
+  const int64_t whole = band.columns / (kWidest * kLanes) * (kWidest * kLanes);
+  for_each_strip<kWidest>(band.columns - whole, [&]<int kVectors>(int64_t, int) {
+    run.template operator()<kVectors, Writes::anything>(whole, band.columns);
   });
+  // A pixel has so little work that asking each time what to write would take a third of it.
+  switch (writes_of(upper, true)) {
+    case Writes::plain_codes:
+      return run.template operator()<kWidest, Writes::plain_codes>(0, whole);
+    case Writes::floats:
+      return run.template operator()<kWidest, Writes::floats>(0, whole);
+    default:
+      return run.template operator()<kWidest, Writes::anything>(0, whole);
+  }
 }
 
 template <class Groups>

@@ -37,10 +37,18 @@ struct StripConstants {
   Codes lows[kPacks] = {};
 };
 
+// What is known of an Epilogue. Plain codes are whole vectors, with no residual and no clamp.
+enum class Writes { anything, plain_codes, floats };
+
+inline Writes writes_of(const Epilogue& epilogue, bool whole_vectors) {
+  if (epilogue.values) return Writes::floats;
+  return !epilogue.clamps && !epilogue.residual && whole_vectors ? Writes::plain_codes : Writes::anything;
+}
+
 // An Epilogue narrowed to one strip, which takes tiles from the top down. It copies what it needs: to the compiler,
 // every store of a code might change the Epilogue, and reading that for each tile would cost as much as a short
 // product.
-template <int kVectors, bool kInRegisters>
+template <int kVectors, bool kInRegisters, Writes kWrites = Writes::anything>
 class StripEpilogue {
  public:
   [[gnu::always_inline]] StripEpilogue(StripConstants<kVectors, kInRegisters>& constants, const Epilogue& epilogue,
@@ -48,8 +56,8 @@ class StripEpilogue {
       : constants_(constants),
         count_(count),
         clamps_(epilogue.clamps),
-        floats_(epilogue.values),
-        plain_(!floats_ && !clamps_ && !epilogue.residual && count == kVectors * kLanes),
+        floats_(is(Writes::floats, epilogue, count)),
+        plain_(is(Writes::plain_codes, epilogue, count)),
         pitch_(floats_ ? 4 * block_columns : epilogue.codes_pitch),
         target_((floats_ ? reinterpret_cast<uint8_t*>(epilogue.values + column) : epilogue.codes + column) +
                 row * pitch_),
@@ -94,6 +102,10 @@ class StripEpilogue {
   }
 
  private:
+  [[gnu::always_inline]] static bool is(Writes writes, const Epilogue& epilogue, int count) {
+    return writes == (kWrites == Writes::anything ? writes_of(epilogue, count == kVectors * kLanes) : kWrites);
+  }
+
   template <int kRows, class Total>
   [[gnu::always_inline]] void write(int rows, const Total& total) {
     constants_.forget();
@@ -101,8 +113,9 @@ class StripEpilogue {
     TIDL_EACH(v, kVectors) TIDL_EACH(r, kRows) {
       values[r][v] = fma(total(r, v), constants_.scales[v], constants_.biases[v]);
     }
-    if (__builtin_expect(plain_, true)) return store_tile(values, rows, kVectors * kLanes, false);
-    if (floats_) {
+    if (kWrites == Writes::plain_codes || (kWrites != Writes::floats && __builtin_expect(plain_, true)))
+      return store_tile(values, rows, kVectors * kLanes, false);
+    if (kWrites == Writes::floats || floats_) {
       TIDL_EACH(r, kRows) {
         if (r >= rows) break;
         float* const target = reinterpret_cast<float*>(next_row());
