@@ -116,8 +116,10 @@ struct DepthwiseBand {
 
 // Winograd's F(m x m, 3 x 3) for m of 2 or 4, one tile of n x n = (m + 2) x (m + 2) places at a time.
 struct WinogradKernels {
-  // From n * n pixels to as many runs of channels, `stride` elements apart. Both sides are padded to whole panels.
-  void (*input)(const uint8_t* const* pixels, int64_t channels, int16_t* target, int64_t stride);
+  // From the n * n pixels of a tile to as many runs of channels, one after another. Both sides are padded to whole
+  // panels. Further tiles lie `advance` bytes on in the input, and `stride` elements on in the target.
+  void (*input)(const uint8_t* const* pixels, int64_t channels, int64_t tiles, int64_t advance, int16_t* target,
+                int64_t stride);
   // From n * n runs of wrapped sums, `stride` apart, to the exact sums of m x m pixels, in whole vectors.
   void (*output)(const int32_t* source, int64_t stride, int64_t columns, int32_t* target, int64_t pixel_pitch,
                  int64_t row_pitch);

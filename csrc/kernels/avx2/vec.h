@@ -22,6 +22,9 @@ inline I32 load(const int16_t* source) {
   return I32(_mm256_cvtepi16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i_u*>(source))));
 }
 inline I32 load(const uint8_t* source) { return I32(_mm256_cvtepu8_epi32(_mm_loadu_si64(source))); }
+inline I32 load_as_shorts(const uint8_t* source) {
+  return I32(_mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i_u*>(source))));
+}
 
 inline __m128i narrow(I32 value) {
   return _mm_packs_epi32(_mm256_castsi256_si128(__m256i(value)), _mm256_extracti128_si256(__m256i(value), 1));

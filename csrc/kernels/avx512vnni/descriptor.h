@@ -1,4 +1,4 @@
-// AVX-512 with VNNI. The dense rates were timed on Zen 4, and the others are estimates for it.
+// AVX-512 with VNNI. The dense rates were timed on Zen 4, and the others in proportion to them on Zen 5.
 #pragma once
 
 #include "kernels/family.h"
@@ -15,15 +15,15 @@ inline constexpr Family kFamily{
               .shorts = 28,
               .carrying = 23,
               .winograd = 28,
-              .depthwise = 18,
-              .depthwise_bytes = 27,
+              .depthwise = 12,
+              .depthwise_bytes = 18,
               .floats = 12,
               .float_depthwise = 4,
               .weight_bytes = 10,
-              .winograd_transform = 8,
-              .element = 0.25,
-              .curve = 0.5,
-              .wide_store = 0.25,
+              .winograd_transform = 6,
+              .element = 0.2,
+              .curve = 0.7,
+              .wide_store = 0.3,
               .wide_load = 0.04},
 };
 

@@ -31,6 +31,9 @@ inline I32 load(const int16_t* source) {
 inline I32 load(const uint8_t* source) {
   return I32(_mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i_u*>(source))));
 }
+inline I32 load_as_shorts(const uint8_t* source) {
+  return I32(_mm512_cvtepu8_epi16(_mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(source))));
+}
 
 inline void store(float* target, F32 value) { _mm512_storeu_ps(target, value); }
 inline void store(int32_t* target, I32 value) { _mm512_storeu_si512(target, __m512i(value)); }

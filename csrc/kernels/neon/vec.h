@@ -24,6 +24,7 @@ inline I32 load(const uint8_t* source) {
   __builtin_memcpy(&word, source, sizeof word);
   return I32(vmovl_u16(vget_low_u16(vmovl_u8(vreinterpret_u8_u32(vdup_n_u32(word))))));
 }
+inline I32 load_as_shorts(const uint8_t* source) { return I32(vmovl_u8(vld1_u8(source))); }
 
 inline void store(float* target, F32 value) { vst1q_f32(target, value); }
 inline void store(int32_t* target, I32 value) { vst1q_s32(target, value); }

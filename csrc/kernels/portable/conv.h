@@ -11,7 +11,8 @@ void product_f32(const Product& product, const float* biases, float* values);
 void depthwise_f32(const Product& product, const float* biases, float* values);
 
 template <int kOutputs>
-void winograd_input(const uint8_t* const* pixels, int64_t channels, int16_t* target, int64_t stride);
+void winograd_input(const uint8_t* const* pixels, int64_t channels, int64_t tiles, int64_t advance, int16_t* target,
+                    int64_t stride);
 template <int kOutputs>
 void winograd_output(const int32_t* source, int64_t stride, int64_t columns, int32_t* target, int64_t pixel_pitch,
                      int64_t row_pitch);

@@ -52,43 +52,54 @@ inline I32 unscale(U32 sums) {
 
 template <class Shorts>
 inline void load_widened(const uint8_t* source, Shorts& target) {
-  Shorts wide;
-  for (unsigned lane = 0; lane < sizeof wide / 2; ++lane) wide[lane] = source[lane];
-  target = wide;
+  if constexpr (sizeof target == sizeof(I32)) {
+    target = Shorts(load_as_shorts(source));
+  } else {
+    Shorts wide;
+    for (unsigned lane = 0; lane < sizeof wide / 2; ++lane) wide[lane] = source[lane];
+    target = wide;
+  }
 }
 
 template <int kSize, int kChannels>
-[[gnu::always_inline]] inline void transform_channels(const uint8_t* const* pixels, int64_t channel, int16_t* target,
+[[gnu::always_inline]] inline void transform_channels(const uint8_t* const* pixels, int64_t offset, int16_t* target,
                                                       int64_t stride) {
   using Shorts [[gnu::vector_size(2 * kChannels)]] = int16_t;
   Shorts half[kSize][kSize], line[kSize], result[kSize];
-#pragma GCC unroll 1
-  for (int y = 0; y < kSize; ++y) {
 #pragma GCC unroll 6
-    for (int x = 0; x < kSize; ++x) load_widened(pixels[y * kSize + x] + channel, line[x]);
-    transform_input(line, half[y]);
-  }
-#pragma GCC unroll 1
   for (int x = 0; x < kSize; ++x) {
 #pragma GCC unroll 6
-    for (int y = 0; y < kSize; ++y) line[y] = half[y][x];
+    for (int y = 0; y < kSize; ++y) load_widened(pixels[y * kSize + x] + offset, line[y]);
+    transform_input(line, half[x]);
+  }
+#pragma GCC unroll 6
+  for (int y = 0; y < kSize; ++y) {
+#pragma GCC unroll 6
+    for (int x = 0; x < kSize; ++x) line[x] = half[x][y];
     transform_input(line, result);
 #pragma GCC unroll 6
-    for (int y = 0; y < kSize; ++y)
-      __builtin_memcpy(target + (y * kSize + x) * stride + channel, &result[y], sizeof(Shorts));
+    for (int x = 0; x < kSize; ++x) {
+      __builtin_memcpy(target, &result[x], sizeof(Shorts));
+      asm("" : "+r"(target += stride));  // Or the compiler keeps an address for each place, and spills them.
+    }
   }
 }
 
 }  // namespace
 
 template <int kOutputs>
-void winograd_input(const uint8_t* const* pixels, int64_t channels, int16_t* target, int64_t stride) {
-  int64_t channel = 0;
-  for (; channel + kShortLanes <= channels; channel += kShortLanes) {
-    transform_channels<kOutputs + 2, kShortLanes>(pixels, channel, target, stride);
-  }
-  if constexpr (kShortLanes > kPanel) {
-    if (channel < channels) transform_channels<kOutputs + 2, kPanel>(pixels, channel, target, stride);
+void winograd_input(const uint8_t* const* pixels, int64_t channels, int64_t tiles, int64_t advance, int16_t* target,
+                    int64_t stride) {
+  for (int64_t offset = 0; tiles > 0; --tiles, offset += advance, target += stride) {
+    int64_t channel = 0;
+    for (; channel + kShortLanes <= channels; channel += kShortLanes) {
+      transform_channels<kOutputs + 2, kShortLanes>(pixels, offset + channel, target + channel, channels);
+    }
+    if constexpr (kShortLanes > kPanel) {
+      if (channel < channels) {
+        transform_channels<kOutputs + 2, kPanel>(pixels, offset + channel, target + channel, channels);
+      }
+    }
   }
 }
 
@@ -98,26 +109,31 @@ void winograd_output(const int32_t* source, int64_t stride, int64_t columns, int
   constexpr int kSize = kOutputs + 2;
   for (int64_t column = 0; column < columns; column += kLanes) {
     U32 half[kSize][kOutputs], line[kSize], result[kOutputs];
-#pragma GCC unroll 1
+    const int32_t* place = source + column;
+#pragma GCC unroll 6
     for (int y = 0; y < kSize; ++y) {
 #pragma GCC unroll 6
-      for (int x = 0; x < kSize; ++x) line[x] = U32(load(source + (y * kSize + x) * stride + column));
+      for (int x = 0; x < kSize; ++x) {
+        line[x] = U32(load(place));
+        asm("" : "+r"(place += stride));
+      }
       transform_output(line, half[y]);
     }
+#pragma GCC unroll 4
     for (int x = 0; x < kOutputs; ++x) {
 #pragma GCC unroll 6
       for (int y = 0; y < kSize; ++y) line[y] = half[y][x];
       transform_output(line, result);
+      int32_t* pixel = target + x * pixel_pitch + column;
+      asm("" : "+r"(pixel));
 #pragma GCC unroll 6
-      for (int y = 0; y < kOutputs; ++y) {
-        store(target + y * row_pitch + x * pixel_pitch + column, unscale<kOutputs>(result[y]));
-      }
+      for (int y = 0; y < kOutputs; ++y) store(pixel + y * row_pitch, unscale<kOutputs>(result[y]));
     }
   }
 }
 
-template void winograd_input<2>(const uint8_t* const*, int64_t, int16_t*, int64_t);
-template void winograd_input<4>(const uint8_t* const*, int64_t, int16_t*, int64_t);
+template void winograd_input<2>(const uint8_t* const*, int64_t, int64_t, int64_t, int16_t*, int64_t);
+template void winograd_input<4>(const uint8_t* const*, int64_t, int64_t, int64_t, int16_t*, int64_t);
 template void winograd_output<2>(const int32_t*, int64_t, int64_t, int32_t*, int64_t, int64_t);
 template void winograd_output<4>(const int32_t*, int64_t, int64_t, int32_t*, int64_t, int64_t);
 

@@ -19,6 +19,8 @@ inline F32 load(const float* source) { return *source; }
 inline I32 load(const int32_t* source) { return *source; }
 inline I32 load(const int16_t* source) { return *source; }
 inline I32 load(const uint8_t* source) { return *source; }
+// Two codes to a lane, as 16-bit numbers.
+inline I32 load_as_shorts(const uint8_t* source) { return source[0] | source[1] << 16; }
 
 // The narrow stores take values that fit.
 inline void store(float* target, F32 value) { *target = value; }

@@ -19,7 +19,9 @@ struct Cursor {
   [[gnu::always_inline]] Cursor(const Product& product, const Strip& strip)
       : panel(product.weights + 4 * strip.column * product.words),
         panel_bytes(product.words * kPanelWordBytes),
-        lookahead(reinterpret_cast<uintptr_t>(panel) + kPanels * panel_bytes) {}
+        pace(kPanels * kPanelWordBytes * kRows / static_cast<uint32_t>(product.rows)),
+        lookahead(reinterpret_cast<uintptr_t>(panel) + kPanels * panel_bytes +
+                  strip.row / kRows * product.words * pace) {}
 
   [[gnu::always_inline]] void start_tile(const int64_t* row_origins) {
     TIDL_EACH(r, kRows) origins[r] = row_origins[r];
@@ -53,6 +55,8 @@ struct Cursor {
 
   const std::byte* const panel;
   const int64_t panel_bytes;
+  const uint32_t
+      pace;  // The bytes to fetch for each word, so that the strip's tiles together fetch the whole next one.
   uintptr_t lookahead;
   const std::byte* input = nullptr;
   const std::byte* weights[kPanels] = {};

@@ -8,7 +8,7 @@
 
 namespace tidl::TIDL_FAMILY {
 
-template <I32 (*kDot)(I32, I32, I32), bool kFetches = false>
+template <I32 (*kDot)(I32, I32, I32)>
 struct VnniWords {
   // Two pipes with a latency of four or five need ten sums in flight, and each row takes a general register.
   static constexpr int rows(int) { return 6; }
@@ -16,7 +16,7 @@ struct VnniWords {
   template <class Cursor, class Tile>
   [[gnu::always_inline]] static void add(Cursor& cursor, int words, Tile& tile) {
     do {
-      if (kFetches) cursor.fetch_ahead(32);
+      if (Tile::kVectors > 2 || kTileVectors == Tile::kVectors) cursor.fetch_ahead(cursor.pace);
       I32 weights[Tile::kVectors];
       TIDL_EACH(v, Tile::kVectors) weights[v] = load(cursor.weight_word(v));
       TIDL_EACH(r, Tile::kRows) {
@@ -50,7 +50,7 @@ inline void band_of_either(const DepthwiseBand& band, const Epilogue& upper, con
 constexpr ConvKernels with_vnni_kernels(ConvKernels table) {
   table.product_u8 = multiply<VnniWords<dot_bytes>>;
   table.product_i16 = multiply_any_width<VnniWords<dot_shorts>>;
-  table.product_i16_sums = multiply_to_sums<VnniWords<dot_shorts, true>>;
+  table.product_i16_sums = multiply_to_sums<VnniWords<dot_shorts>>;
   table.drain = drain_sums;
   table.pair_u8 = pair_panels<uint8_t>;
   table.pair_i16 = pair_panels<int16_t>;

@@ -10,7 +10,6 @@ namespace tidl::conv {
 namespace {
 
 constexpr int kMaxSize = 6;
-constexpr int64_t kMaxBlockTiles = 30;
 
 // The last row for 4x4 would be 24, which does not fit; the output transform makes up for it.
 constexpr int16_t kWeightTransform2[4][3] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
@@ -23,11 +22,15 @@ class Winograd final : public Method {
         family_(kernels.family),
         kernels_(kernels.conv),
         panel_(family_.packing.panel),
-        block_columns_(2 * panel_),
+        block_columns_(even_part(filter.outputs, family_.tile.columns, panel_)),
         transforms_(tile == 2 ? kernels_.winograd_2x2 : kernels_.winograd_4x4),
         tile_(tile),
         size_(tile + 2),
         words_(divide_up(filter.inputs, 2)),
+        channels_(round_up(filter.inputs, panel_)),
+        // An odd number of cache lines, or all tiles would compete for one set of the cache.
+        input_stride_((divide_up(size_ * size_ * channels_, 32) | 1) * 32),
+        sums_stride_((divide_up(size_ * size_ * block_columns_, 16) | 1) * 16),
         weights_(size_ * size_ * round_up(filter.outputs, block_columns_) * words_ * 2),
         padding_(filter.padding_pixel()) {
     pack(weights.as<int8_t>());
@@ -36,65 +39,72 @@ class Winograd final : public Method {
 
   Job prepare(const Geometry& geometry, int64_t input_pitch, ConvEpilogue epilogue,
               ScratchLayout shared) const override {
-    Patches patches{.geometry = geometry, .pitch = input_pitch};
-    const int64_t tiles_down = divide_up(geometry.y.output, tile_), tiles_across = divide_up(geometry.x.output, tile_);
-    patches.across = even_part(tiles_across, kMaxBlockTiles, 1);
-    patches.down = even_part(tiles_down, kMaxBlockTiles / patches.across, 1);
-    const int64_t tiles = patches.across * patches.down;
-    const int64_t count =
-        geometry.images * divide_up(tiles_down, patches.down) * divide_up(tiles_across, patches.across);
+    Tiling tiling{.geometry = geometry,
+                  .pitch = input_pitch,
+                  .down = divide_up(geometry.y.output, tile_),
+                  .across = divide_up(geometry.x.output, tile_)};
+    // Every patch reads all the weights, so it takes more tiles where those come from beyond the second cache.
+    const bool cached = 2 * std::ssize(weights_) <= family_.caches.second * 3 / 4;
+    const int64_t tiles = geometry.images * tiling.down * tiling.across;
+    const int64_t patch = even_part(tiles, cached ? 18 : 30, family_.tile.rows / 2);
+    const int64_t count = divide_up(tiles, patch);
+    for (int64_t tile = 0; tile < patch; ++tile) tiling.origins.push_back(tile * input_stride_ * sizeof(int16_t));
 
     // With few patches, threads share one and split its columns, so that each reads only its share of the weights.
     const bool share = count < 4 && filter_.outputs > block_columns_;
     ScratchLayout layout;
-    const int64_t channels = round_up(filter_.inputs, panel_);
-    // An odd number of cache lines between places, or they would all compete for one set of the cache.
-    patches.input_stride = (divide_up(tiles * channels, 32) | 1) * 32;
-    patches.sums_stride = tiles * block_columns_ + 16;
-    const int64_t transformed_size = size_ * size_ * patches.input_stride;
-    const auto transformed =
-        share ? shared.add<int16_t>(count * transformed_size) : layout.add<int16_t>(transformed_size);
-    patches.sums = layout.add<int32_t>(size_ * size_ * patches.sums_stride);
-    patches.pixels = layout.add<int32_t>(patches.across * tile_ * tile_ * block_columns_);
-    epilogue.reserve(layout, patches.across * tile_ * block_columns_);
-    for (int64_t tile = 0; tile < tiles; ++tile) patches.origins.push_back(tile * channels * sizeof(int16_t));
+    const auto transformed = (share ? shared : layout).add<int16_t>((share ? tiles : patch) * input_stride_);
+    const int64_t longest = std::min(patch, tiling.across) * tile_;
+    tiling.sums = layout.add<int32_t>(patch * sums_stride_);
+    tiling.pixels = layout.add<int32_t>(longest * tile_ * block_columns_);
+    epilogue.reserve(layout, longest * block_columns_);
 
     auto run_all = [=, this](const Run& run) {
+      const auto part = [&](int64_t index, int64_t size) {
+        return Tiles{index * size, std::min(size, tiles - index * size)};
+      };
       if (!share) {
         return run.parallel(count, [&](int64_t index, std::byte* scratch) {
-          const Patch patch = find_patch(patches, index);
-          for (int64_t row = 0; row < patch.down; ++row)
-            transform_row(run, patches, patch, row, transformed.at(scratch));
+          transform(run, tiling, part(index, patch), transformed.at(scratch));
           for (int64_t column = 0; column < filter_.outputs; column += block_columns_) {
-            compute(run, patches, patch, transformed.at(scratch), column, epilogue, scratch);
+            compute(run, tiling, part(index, patch), transformed.at(scratch), column, epilogue, scratch);
           }
         });
       }
-      int16_t* all = transformed.at(run.shared_scratch);
-      run.parallel(count * patches.down, [&](int64_t task, std::byte*) {
-        const int64_t index = task / patches.down, row = task % patches.down;
-        const Patch patch = find_patch(patches, index);
-        if (row < patch.down) transform_row(run, patches, patch, row, all + index * transformed_size);
+      const auto input_of = [&](const Tiles& some) {
+        return transformed.at(run.shared_scratch) + some.first * input_stride_;
+      };
+      run.parallel(divide_up(tiles, tiling.across), [&](int64_t row, std::byte*) {
+        transform(run, tiling, part(row, tiling.across), input_of(part(row, tiling.across)));
       });
       run.parallel(divide_up(filter_.outputs, block_columns_) * count, [&](int64_t task, std::byte* scratch) {
-        const int64_t index = task % count, column = task / count * block_columns_;
-        compute(run, patches, find_patch(patches, index), all + index * transformed_size, column, epilogue, scratch);
+        const Tiles some = part(task % count, patch);
+        compute(run, tiling, some, input_of(some), task / count * block_columns_, epilogue, scratch);
       });
     };
     return {.run = std::move(run_all), .thread_scratch = layout.bytes(), .shared_scratch = shared.bytes()};
   }
 
  private:
-  // A patch is a rectangle of tiles that are multiplied together.
-  struct Patch {
-    int64_t image, top, left;  // In output pixels.
-    int64_t down, across;      // In tiles.
+  // Tiles are numbered through rows and images. A patch is a range of them that is multiplied together.
+  struct Tiles {
+    int64_t first, count;
   };
 
-  struct Patches {
+  // The part of a range that lies in one row of tiles.
+  struct TileRow {
+    int64_t image, top, left;  // In output pixels.
+    int64_t tiles;
+  };
+
+  struct Tiling {
+    TileRow row_at(const Tiles& range, int64_t done, int64_t side) const {
+      const int64_t row = (range.first + done) / across, column = (range.first + done) % across;
+      return {row / down, row % down * side, column * side, std::min(across - column, range.count - done)};
+    }
+
     Geometry geometry;
-    int64_t pitch;
-    int64_t down = 0, across = 0, input_stride = 0, sums_stride = 0;
+    int64_t pitch, down, across;
     std::vector<int64_t> origins = {};
     ScratchLayout::Part<int32_t> sums = {}, pixels = {};
   };
@@ -134,64 +144,59 @@ class Winograd final : public Method {
     }
   }
 
-  Patch find_patch(const Patches& patches, int64_t index) const {
-    const int64_t height = patches.geometry.y.output, width = patches.geometry.x.output;
-    const int64_t across = divide_up(width, patches.across * tile_), down = divide_up(height, patches.down * tile_);
-    const int64_t top = index / across % down * patches.down * tile_, left = index % across * patches.across * tile_;
-    return {index / across / down, top, left, std::min(patches.down, divide_up(height - top, tile_)),
-            std::min(patches.across, divide_up(width - left, tile_))};
-  }
-
-  // Transforms the input of one row of a patch's tiles.
-  void transform_row(const Run& run, const Patches& patches, const Patch& patch, int64_t row, int16_t* target) const {
-    const Axis &y = patches.geometry.y, &x = patches.geometry.x;
-    const int64_t channels = round_up(filter_.inputs, panel_), top = patch.top + row * tile_ - y.before;
+  void transform(const Run& run, const Tiling& tiling, const Tiles& tiles, int16_t* target) const {
+    const Axis &y = tiling.geometry.y, &x = tiling.geometry.x;
     const auto* padding = reinterpret_cast<const uint8_t*>(padding_.data());
-    for (int64_t tile = 0; tile < patch.across; ++tile) {
-      const int64_t left = patch.left + tile * tile_ - x.before;
+    for (int64_t done = 0; done < tiles.count;) {
+      const TileRow row = tiling.row_at(tiles, done, tile_);
+      const int64_t top = row.top - y.before, left = row.left - x.before;
       const uint8_t* pixels[kMaxSize * kMaxSize];
       const uint8_t** pixel = pixels;
       for (int64_t v = top; v < top + size_; ++v) {
-        const int64_t line = (patch.image * y.input + v) * x.input, width = v >= 0 && v < y.input ? x.input : 0;
+        const int64_t line = (row.image * y.input + v) * x.input, width = v >= 0 && v < y.input ? x.input : 0;
         for (int64_t u = left; u < left + size_; ++u) {
-          *pixel++ = u >= 0 && u < width ? run.input<uint8_t>(0) + (line + u) * patches.pitch : padding;
+          *pixel++ = u >= 0 && u < width ? run.input<uint8_t>(0) + (line + u) * tiling.pitch : padding;
         }
       }
-      transforms_.input(pixels, channels, target + (row * patch.across + tile) * channels, patches.input_stride);
+      // Tiles that touch no padding all have the same pattern.
+      const bool inside = top >= 0 && top + size_ <= y.input && left >= 0;
+      const int64_t alike = inside ? std::clamp<int64_t>((x.input - left - 2) / tile_, 1, row.tiles) : 1;
+      transforms_.input(pixels, channels_, alike, tile_ * tiling.pitch, target + done * input_stride_, input_stride_);
+      done += alike;
     }
   }
 
   // Multiplies a patch by one block of columns, transforms the sums back, and stores them.
-  void compute(const Run& run, const Patches& patches, const Patch& patch, const int16_t* transformed, int64_t column,
+  void compute(const Run& run, const Tiling& tiling, const Tiles& tiles, const int16_t* transformed, int64_t column,
                const ConvEpilogue& epilogue, std::byte* scratch) const {
-    const int64_t columns = std::min(block_columns_, filter_.outputs - column),
-                  padded = round_up(columns, family_.lanes);
-    int32_t *sums = patches.sums.at(scratch), *pixels = patches.pixels.at(scratch);
+    const int64_t columns = std::min(block_columns_, filter_.outputs - column);
+    const int64_t padded = round_up(columns, family_.lanes);
+    int32_t *sums = tiling.sums.at(scratch), *pixels = tiling.pixels.at(scratch);
     const Segment whole{0, static_cast<int32_t>(words_), false};
     for (int64_t place = 0; place < size_ * size_; ++place) {
-      const Product product{.input = reinterpret_cast<const std::byte*>(transformed + place * patches.input_stride),
-                            .origins = patches.origins.data(),
-                            .rows = patch.down * patch.across,
+      const Product product{.input = reinterpret_cast<const std::byte*>(transformed + place * channels_),
+                            .origins = tiling.origins.data(),
+                            .rows = tiles.count,
                             .segments = &whole,
                             .segment_count = 1,
                             .weights = reinterpret_cast<const std::byte*>(&weights_[weight_index(column, place)]),
                             .words = words_,
                             .columns = padded,
                             .depth = 0};
-      kernels_.product_i16_sums(product, sums + place * patches.sums_stride, block_columns_);
+      kernels_.product_i16_sums(product, sums + place * block_columns_, sums_stride_);
     }
 
-    const int64_t height = patches.geometry.y.output, width = patches.geometry.x.output;
-    const int64_t line_pitch = patch.across * tile_ * block_columns_;
-    for (int64_t row = 0; row < patch.down; ++row) {
-      for (int64_t tile = 0; tile < patch.across; ++tile) {
-        transforms_.output(sums + (row * patch.across + tile) * block_columns_, patches.sums_stride, padded,
-                           pixels + tile * tile_ * block_columns_, block_columns_, line_pitch);
+    const int64_t height = tiling.geometry.y.output, width = tiling.geometry.x.output;
+    for (int64_t done = 0; done < tiles.count;) {
+      const TileRow row = tiling.row_at(tiles, done, tile_);
+      const int64_t line_pitch = row.tiles * tile_ * block_columns_;
+      for (int64_t tile = 0; tile < row.tiles; ++tile, ++done) {
+        transforms_.output(sums + done * sums_stride_, block_columns_, padded, pixels + tile * tile_ * block_columns_,
+                           block_columns_, line_pitch);
       }
-      const int64_t top = patch.top + row * tile_;
-      for (int64_t line = 0; line < std::min(tile_, height - top); ++line) {
-        const Block block{(patch.image * height + top + line) * width + patch.left,
-                          std::min(patch.across * tile_, width - patch.left), column, columns};
+      for (int64_t line = 0; line < std::min(tile_, height - row.top); ++line) {
+        const Block block{(row.image * height + row.top + line) * width + row.left,
+                          std::min(row.tiles * tile_, width - row.left), column, columns};
         epilogue.write(run, block, scratch, [&](const Epilogue& epilogue) {
           kernels_.drain(pixels + line * line_pitch, block_columns_, block.rows, columns, epilogue);
         });
@@ -204,7 +209,8 @@ class Winograd final : public Method {
   const ConvKernels& kernels_;
   const int64_t panel_, block_columns_;
   const WinogradKernels transforms_;
-  const int64_t tile_, size_, words_;
+  const int64_t tile_, size_, words_, channels_;
+  const int64_t input_stride_, sums_stride_;  // From one tile to the next. A tile's places lie one after another.
   AlignedVector<int16_t> weights_;
   const AlignedVector<std::byte> padding_;
 };
