@@ -77,7 +77,7 @@ struct MatrixProduct {
 };
 
 // Attention takes this many queries at a time, side by side.
-constexpr int64_t kQueryBlock = 16;
+constexpr int64_t kQueryBlock = 32;
 
 // A softmax over keys that arrive in blocks, for one block of queries.
 struct RunningSoftmax {
@@ -132,9 +132,11 @@ struct RowKernels {
   void (*mix_pixels)(const PixelMix& mix, float* target);
 
   void (*multiply)(const MatrixProduct& product);
-  // Turns rows of kQueryBlock scores into weights relative to the new maxima, in the first `lanes` of each row, a
-  // multiple of the vector's.
+  // Turns rows of `lanes` scores, whole vectors, into weights relative to the new maxima.
   void (*weigh_scores)(float* scores, int64_t keys, int64_t lanes, RunningSoftmax& softmax);
+  // The same for whole panels, into a 16-bit product's weights, relative to this block's own maxima. `shares` gets what
+  // they count beside those of the other blocks.
+  void (*weigh_scores_in_integers)(const float* scores, int64_t keys, int64_t lanes, RunningSoftmax& softmax, float* shares, int16_t* weights);
 
   // Lists the values that exceed the bound, and returns how many there are. `positions` has room for `count`.
   int64_t (*find_above)(const float* values, int64_t count, float bound, int32_t* positions);

@@ -28,6 +28,7 @@ const RowKernels kRow{
     .mix_pixels = pixels::mix_pixels,
     .multiply = matrices::multiply,
     .weigh_scores = matrices::weigh_scores,
+    .weigh_scores_in_integers = matrices::weigh_scores_in_integers,
     .find_above = boxes::find_above,
     .overlaps = boxes::overlaps,
 };

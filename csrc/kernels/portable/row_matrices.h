@@ -1,6 +1,8 @@
 // The float matrix product and attention's softmax. Part of row.cc.
 #pragma once
 
+#include "descriptor.h"
+#include "kernels/portable/quad.h"
 #include "kernels/portable/row_exponential.h"
 #include "kernels/row.h"
 #include "vec.h"
@@ -86,29 +88,73 @@ inline void multiply(const MatrixProduct& p) {
   if (column < p.columns) multiply_edge(p, column);
 }
 
+// NaN never wins.
+[[gnu::always_inline]] inline F32 largest_score(const float* column, int64_t keys, int64_t pitch, F32 least) {
+  F32 maxima[4] = {least, least, least, least};
+  int64_t key = 0;
+  for (; key + 4 <= keys; key += 4) {
+    for (int i = 0; i < 4; ++i) maxima[i] = max(load(column + (key + i) * pitch), maxima[i]);
+  }
+  for (; key < keys; ++key) maxima[0] = max(load(column + key * pitch), maxima[0]);
+  return max(max(maxima[0], maxima[1]), max(maxima[2], maxima[3]));
+}
+
 inline void weigh_scores(float* scores, int64_t keys, int64_t lanes, RunningSoftmax& softmax) {
   for (int64_t lane = 0; lane < lanes; lane += kLanes) {
     float* column = scores + lane;
-    const F32 before = load(softmax.maxima + lane);
-    F32 maxima[4] = {before, before, before, before};
-    int64_t key = 0;
-    for (; key + 4 <= keys; key += 4) {
-      for (int i = 0; i < 4; ++i) maxima[i] = max(load(column + (key + i) * kQueryBlock), maxima[i]);
-    }
-    for (; key < keys; ++key) maxima[0] = max(load(column + key * kQueryBlock), maxima[0]);
-    const F32 maximum = max(max(maxima[0], maxima[1]), max(maxima[2], maxima[3]));
-
+    const F32 before = load(softmax.maxima + lane), maximum = largest_score(column, keys, lanes, before);
     F32 sum = splat(0.0f);
 #pragma GCC unroll 2
-    for (key = 0; key < keys; ++key) {
-      const F32 weight = exp_of_nonpositive(load(column + key * kQueryBlock) - maximum);
-      store(column + key * kQueryBlock, weight);
+    for (int64_t key = 0; key < keys; ++key) {
+      const F32 weight = exp_of_nonpositive(load(column + key * lanes) - maximum);
+      store(column + key * lanes, weight);
       sum += weight;
     }
     const F32 correction = exp_of_nonpositive(before - maximum);
     store(softmax.maxima + lane, maximum);
     store(softmax.corrections + lane, correction);
     store(softmax.sums + lane, fma(load(softmax.sums + lane), correction, sum));
+  }
+}
+
+// About 32760 e^x, rounded, in the low 16 bits. NaN gives 0.
+template <class V>
+[[gnu::always_inline]] inline V weight_bits(const V& x) {
+  constexpr float kLog2E = 1.442695f, kRounder = 12582912.0f;
+  const V bounded = max(x, V(splat(-12.0f)));
+  const V rounded = fma(bounded, splat(kLog2E), splat(kRounder + 127));
+  const V f = fma(bounded, splat(kLog2E), splat(kRounder + 127) - rounded);
+  const V power = fma(fma(fma(splat(1802.1f), f, splat(7934.8f)), f, splat(22712.0f)), f, splat(32760.0f));
+  return fma(power, power_of_two(rounded), splat(kRounder));
+}
+
+inline void weigh_scores_in_integers(const float* scores, int64_t keys, int64_t lanes, RunningSoftmax& softmax, float* shares, int16_t* weights) {
+  constexpr int kPanel = kFamily.packing.panel;
+  static_assert(kQueryBlock % kPanel == 0);
+  for (int64_t lane = 0; lane < lanes; lane += kLanes) {
+    const float* column = scores + lane;
+    const F32 own = largest_score(column, keys, lanes, splat(-__FLT_MAX__));
+    int32_t* word = reinterpret_cast<int32_t*>(weights) + lane / kPanel * kPanel * ((keys + 1) / 2) + lane % kPanel;
+    U32 total = {};  // Only its low 22 bits count: the rounder has none of them.
+    const auto add_pair = [&](F32 first, F32 second) {
+      store(word, I32((U32(bits_of(first)) & 0xffff) | U32(bits_of(second)) << 16));
+      total += U32(bits_of(first)) + U32(bits_of(second)), word += kPanel;
+    };
+    int64_t key = 0;
+    for (; key + 4 <= keys; key += 4, column += 4 * lanes) {
+      const Quad four{load(column), load(column + lanes), load(column + 2 * lanes), load(column + 3 * lanes)};
+      const Quad bits = weight_bits(four - own);
+      add_pair(bits.parts[0], bits.parts[1]), add_pair(bits.parts[2], bits.parts[3]);
+    }
+    for (; key < keys; key += 2, column += 2 * lanes) {
+      add_pair(weight_bits(load(column) - own), key + 1 < keys ? weight_bits(load(column + lanes) - own) : F32{});
+    }
+    const F32 before = load(softmax.maxima + lane), maximum = max(own, before);
+    const F32 share = exp_of_nonpositive(own - maximum), correction = exp_of_nonpositive(before - maximum);
+    store(shares + lane, share);
+    store(softmax.maxima + lane, maximum);
+    store(softmax.corrections + lane, correction);
+    store(softmax.sums + lane, fma(load(softmax.sums + lane), correction, to_float(I32(total & 0x3fffff)) * share));
   }
 }
 

@@ -27,12 +27,6 @@ constexpr float kLn2Low = -2.1219444e-4f;
 // Adding this rounds a float to an integer n, and leaves the exponent field of 2^n in the sum's low bits.
 constexpr float kRounder = 12582912.0f + 127.0f;
 
-// 2^n from n + kRounder. It is 0 for n = -127 and infinity for n = 128.
-TIDL_INLINE F32 power_of_two(F32 rounded) { return from_bits(I32(U32(bits_of(rounded)) << 23)); }
-TIDL_INLINE Quad power_of_two(const Quad& rounded) {
-  return each([](F32 part) { return power_of_two(part); }, rounded);
-}
-
 // Horner's rule; the constant term comes first.
 template <class V, class... Higher>
 TIDL_INLINE V polynomial(const V& x, float first, Higher... higher) {

@@ -72,8 +72,8 @@ Job FloatLayer::prepare(Operands inputs, Operands outputs) const {
   if (std::optional<Job> job = plain_ ? prepare_plain(inputs, outputs[0]) : std::nullopt) return *job;
   const Shape result = result_shape(inputs);
   return function_.prepare(result, inputs, outputs[0],
-                           [&](std::shared_ptr<const FunctionEpilogue> function, ScratchLayout) {
-                             return prepare_result(inputs, result, {std::move(function), result});
+                           [&](std::shared_ptr<const FunctionEpilogue> function, ScratchLayout shared) {
+                             return prepare_result(inputs, result, {std::move(function), result, shared});
                            });
 }
 

@@ -37,17 +37,19 @@ class Source {
 // Where a prepared layer hands its result.
 class PatchEpilogue {
  public:
-  PatchEpilogue(std::shared_ptr<const FunctionEpilogue> function, const Shape& result)
-      : function_(std::move(function)), channels_(result.empty() ? 1 : result.back()) {}
+  PatchEpilogue(std::shared_ptr<const FunctionEpilogue> function, const Shape& result, ScratchLayout shared)
+      : function_(std::move(function)), channels_(result.empty() ? 1 : result.back()), shared_(shared) {}
 
-  // The start of each thread's scratch is the function's. The layer adds its own parts.
+  // The start of each thread's scratch, and of the shared one, is the function's. The layer adds its own parts.
   ScratchLayout scratch() const;
+  ScratchLayout shared_scratch() const { return shared_; }
   // Takes the patch, dense, and may overwrite it and the kSlack bytes that follow.
   void finish(const Run& run, const Patch& patch, float* values, std::byte* scratch) const;
 
  private:
   std::shared_ptr<const FunctionEpilogue> function_;
   int64_t channels_;
+  ScratchLayout shared_;
 };
 
 class FloatLayer : public Layer {
@@ -61,7 +63,6 @@ class FloatLayer : public Layer {
   FloatLayer(const LayerSource& source, size_t min_inputs, size_t max_inputs);
 
   virtual Shape result_shape(Operands inputs) const = 0;
-  // The job must not use shared scratch.
   virtual Job prepare_result(Operands inputs, const Shape& result, const PatchEpilogue& epilogue) const = 0;
   // Tried first where there is no function, for a way that writes the output itself.
   virtual std::optional<Job> prepare_plain(Operands /*inputs*/, const Operand& /*output*/) const { return {}; }

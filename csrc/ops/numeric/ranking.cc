@@ -91,8 +91,8 @@ class TopK : public Layer {
   Job prepare(Operands inputs, Operands outputs) const override {
     const Shape& shape = outputs[0].shape;
     return store_.prepare(shape, inputs, outputs[0],
-                          [&](std::shared_ptr<const FunctionEpilogue> function, ScratchLayout) {
-                            return prepare_ranking(inputs, {std::move(function), shape});
+                          [&](std::shared_ptr<const FunctionEpilogue> function, ScratchLayout shared) {
+                            return prepare_ranking(inputs, {std::move(function), shape, shared});
                           });
   }
 
