@@ -3,6 +3,7 @@
 //   rows(vectors)              the height of its tile of that width
 //   add(cursor, words, tile)   adds that many words, one segment, and moves the cursor past their weights
 //   rearrange(tile)            optional: exchanges a tile's order of sums with the one that `add` works in
+//   spread(tile), join(tile)   optional: to and from a tile with more sums, for an `add` that no carry interrupts
 #pragma once
 
 #include "kernels/tiled/epilogue.h"
@@ -68,6 +69,19 @@ template <class Words, class Tile>
   if constexpr (requires { Words::rearrange(tile); }) Words::rearrange(tile);
 }
 
+template <class Words, bool kUninterrupted, class Tile, class Add>
+[[gnu::always_inline]] inline void in_working_form(Tile& tile, const Add& add) {
+  if constexpr (kUninterrupted && requires { Words::spread(tile); }) {
+    auto spread = Words::spread(tile);
+    add(spread);
+    tile = Words::join(spread);
+  } else {
+    rearrange<Words>(tile);
+    add(tile);
+    rearrange<Words>(tile);
+  }
+}
+
 // `kWide` is for an epilogue with offset_highs. With `kPlanes` the sums are shifted on the way, so offsets come last.
 template <class Words, bool kWide, bool kPlanes>
 struct ProductStrip {
@@ -84,17 +98,17 @@ struct ProductStrip {
     do {
       cursor.start_tile(origins);
       Tile tile = kPlanes ? Tile<kRows, kVectors>{} : output.template start<kRows>();
-      rearrange<Words>(tile);
       Tile<kRows, kVectors> highs;
       if (kWide) highs.clear_in_memory();
-      const Segment* segment = first;
-      do {
-        cursor.input = input + segment->offset;
-        Words::add(cursor, segment->words, tile);
-        if (kWide && segment->carry) tile.carry_into(highs, kPlanes ? 8 : 0);
-        if (kPlanes && segment->carry) tile.shift_by_a_byte();
-      } while (++segment != last);
-      rearrange<Words>(tile);
+      in_working_form<Words, !kWide && !kPlanes>(tile, [&](auto& sums) __attribute__((always_inline)) {
+        const Segment* segment = first;
+        do {
+          cursor.input = input + segment->offset;
+          Words::add(cursor, segment->words, sums);
+          if (kWide && segment->carry) sums.carry_into(highs, kPlanes ? 8 : 0);
+          if (kPlanes && segment->carry) sums.shift_by_a_byte();
+        } while (++segment != last);
+      });
       if (kPlanes) output.add_offsets(tile);
       if (kWide) {
         rearrange<Words>(highs);

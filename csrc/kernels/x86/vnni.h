@@ -47,9 +47,10 @@ inline void band_of_either(const DepthwiseBand& band, const Epilogue& upper, con
   (band.group == ByteGroups::kGroup ? depthwise_band<ByteGroups> : band_of_pairs)(band, upper, lower);
 }
 
+template <template <I32 (*)(I32, I32, I32)> class Words = VnniWords>
 constexpr ConvKernels with_vnni_kernels(ConvKernels table) {
-  table.product_u8 = multiply<VnniWords<dot_bytes>>;
-  table.product_i16 = multiply_any_width<VnniWords<dot_shorts>>;
+  table.product_u8 = multiply<Words<dot_bytes>>;
+  table.product_i16 = multiply_any_width<Words<dot_shorts>>;
   table.product_i16_sums = multiply_to_sums<VnniWords<dot_shorts>>;
   table.drain = drain_sums;
   table.pair_u8 = pair_panels<uint8_t>;
