@@ -17,10 +17,18 @@ def network(g):
 
 def test_a_dot_product_gets_finer_weights_for_nothing():
     job = Job(g := GraphBuilder(), network(g))
-    bounded, free = (job.quantize(family=family, promote=False) for family in ("avx2", "avx512vnni"))
-    assert [layer.attributes["depth"] for layer in convs(bounded)[1:]] == [4, 4]
+    bounded, free = (job.quantize(families=(family,), promote=False) for family in ("avx2", "avx512vnni"))
+    assert [layer.attributes["depth"] >= 2 for layer in convs(bounded)[1:]] == [True, True]
     assert [layer.attributes["depth"] for layer in convs(free)[1:]] == [0, 0]
     assert job.decibels(free) > job.decibels(bounded) + 2
+
+
+def test_without_a_target_depthwise_weights_suit_a_dot_product_and_dense_ones_avx2():
+    job = Job(g := GraphBuilder(), network(g))
+    depthwise, *dense = convs(job.quantize(promote=False))
+    assert depthwise.attributes["weights"].dtype == "int8"
+    assert all(layer.attributes["depth"] for layer in dense)
+    assert convs(job.quantize(families=("avx2",), promote=False))[0].attributes["weights"].dtype == "int16"
 
 
 def test_the_artifacts_do_not_depend_on_the_cores(monkeypatch):

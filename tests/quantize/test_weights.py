@@ -7,6 +7,7 @@ from support.quantizing import Job, chain, convs
 
 from tidl_ep._compiler.graph.ir import Layer, Quantization
 from tidl_ep._compiler.graph.running import LayerRunner
+from tidl_ep._compiler.graph.windows import Windows
 from tidl_ep._compiler.quantize import Settings
 from tidl_ep._compiler.quantize.formats.schemes import (
     DEPTHS,
@@ -20,7 +21,6 @@ from tidl_ep._compiler.quantize.formats.schemes import (
 )
 from tidl_ep._compiler.quantize.weights.layer import Samples, fit_weights
 from tidl_ep._compiler.quantize.weights.rounding import round_weights
-from tidl_ep._compiler.quantize.weights.windows import Windows
 
 UNIT = Quantization(np.dtype(np.uint8), np.ones(1, np.float32), np.zeros(1, np.int32))
 

@@ -15,7 +15,9 @@ class Cpu(NamedTuple):
         return cycles / self.gigahertz / self.pace / 1e6
 
 
-DEFAULT_CPU = "avx2"  # whatever CPU compiles
+DEFAULT_CPU = "avx2"  # for estimates, whatever CPU compiles
+# Artifacts without a target meet CPUs with a dot product and without, so the quantizer weighs one of each.
+DEFAULT_FAMILIES = ("avx2", "avx512vnni")
 
 _IN_ORDER = 0.6  # a Cortex-A53 beside an A72, or an A55 beside an A76, by their multiply pipes
 _BOARDS = {

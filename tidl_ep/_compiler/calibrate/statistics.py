@@ -10,6 +10,8 @@ from ..graph.ir import Tensor
 MOMENT_ROWS = 256  # of each frame; extremes look at all rows
 RUN_LENGTH = 2048  # NumPy reduces short rows slowly, so rows are joined up to this length
 FAINT = 2.0**-10  # of a frame's peak
+SPECIMEN_ROWS = 1024
+SPECIMEN_CHANNELS = 16  # more than a few stacked images have
 
 
 class Reading(NamedTuple):
@@ -21,6 +23,7 @@ class Reading(NamedTuple):
     high: np.ndarray
     sums: np.ndarray  # of the values, their squares, those that are not zero, and those of them that are faint
     whole: bool
+    sample: np.ndarray
 
     @property
     def finite(self) -> bool:
@@ -55,6 +58,7 @@ class Summary:
         self.whole = True  # whether it held whole numbers alone
         self.shape: tuple[int, ...] = (0,)  # the largest seen
         self.rows = 0  # of all frames
+        self.specimens = np.zeros((0, channels))  # some rows as they were, if the tensor may be an image
         self._sums = np.zeros((4, channels))
 
     def read(self, values: np.ndarray) -> Reading | None:
@@ -72,7 +76,7 @@ class Summary:
         sums *= len(rows) / len(sample)
         sums[1] = np.maximum(sums[1], reach**2)  # the sample may have missed a lone peak
         whole = self.whole and all(np.array_equal(part, np.rint(part)) for part in (low, high, sample))
-        return Reading(values.shape, len(rows), low, high, sums, whole)
+        return Reading(values.shape, len(rows), low, high, sums, whole, sample[: len(sample) * self._takes_specimens])
 
     def add(self, reading: Reading | None) -> None:
         if reading is None:
@@ -85,9 +89,14 @@ class Summary:
         self.below.add(-reading.low, self.frames, reading.sums[1])
         self.above.add(reading.high, self.frames, reading.sums[1])
         self.low, self.high = np.minimum(self.low, reading.low), np.maximum(self.high, reading.high)
+        self.specimens = np.vstack([self.specimens, reading.sample])
         self._sums += reading.sums
         self.rows += reading.rows
         self.frames += 1
+
+    @property
+    def _takes_specimens(self) -> bool:
+        return self.channels <= SPECIMEN_CHANNELS and len(self.specimens) < SPECIMEN_ROWS
 
     @property
     def size(self) -> int:

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from .ir import FLOAT, Graph, Layer, Step, Tensor
+from .ir import FLOAT, RESULT, Graph, Layer, Step, Tensor, step
+from .queries import moved_inputs, moves_data
+from .schema import Trait
 
 
 def rewire(layer: Layer, substitutes: Mapping[Tensor, Tensor], skipped: str = "") -> None:
@@ -43,6 +45,28 @@ def drop_idle_conversions(graph: Graph) -> None:
             sources[layer.outputs[0]] = layer.inputs[0]
         else:
             layers.append(layer)
+    graph.layers = layers
+
+
+def add_before_rounding(graph: Graph, amounts: Mapping[Tensor, float]) -> None:
+    """To each of those tensors, wherever values enter it that are not copies of another's codes."""
+    layers = []
+    for layer in graph.layers:
+        target = layer.outputs[0]
+        if target in amounts and moves_data(layer):
+            for source in (tensor for tensor in moved_inputs(layer) if tensor not in amounts):
+                twin = twin_of(source, "nudged")
+                # Codes are quicker to move than floats, but a format for each channel needs the final order.
+                if target.quantization and len(target.quantization.scales) == 1:
+                    twin.quantization = target.quantization
+                layers.append(
+                    Layer("elementwise", twin.name, [], [twin], function=step("add", source, amounts[target]))
+                )
+                rewire(layer, {source: twin})
+        elif target in amounts and layer.has(Trait.TAKES_FUNCTION):
+            value = layer.inputs.pop() if layer.is_conversion else layer.function or RESULT
+            layer.function = step("add", value, amounts[target])
+        layers.append(layer)
     graph.layers = layers
 
 

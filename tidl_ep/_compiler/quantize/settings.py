@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from ..cpus import DEFAULT_CPU, cpu_named
+from ..cpus import DEFAULT_FAMILIES, cpu_named
 from ..options import Options
 from .range_file import RangeFile
 
@@ -23,7 +23,7 @@ class Settings:
     correct_bias: bool = True
     promote: bool = True  # whether the quantizer may widen tensors of its own accord
     target_db: float | None = None  # None is the floor
-    family: str = DEFAULT_CPU  # whose kernels' costs are weighed
+    families: tuple[str, ...] = DEFAULT_FAMILIES  # whose kernels' costs are weighed
     time_factor: float | None = None  # the run time that promotion may reach, relative to 8 bits
     wide_outputs: tuple[str, ...] = ()
     wide_weights: tuple[str, ...] = ()
@@ -61,7 +61,7 @@ class Settings:
             correct_bias=enabled(options.bias_calibration),
             promote=factor > 1 or (factor != 1 and options.accuracy_level != 0),
             target_db=options.target_db,
-            family=cpu_named(options.target_cpu).family,
+            families=(cpu_named(options.target_cpu).family,) if options.target_cpu else DEFAULT_FAMILIES,
             time_factor=factor if factor > 1 else None,
             wide_outputs=options.output_feature_16bit_names_list,
             wide_weights=options.params_16bit_names_list,

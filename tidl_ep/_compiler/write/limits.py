@@ -57,7 +57,7 @@ def _is_not_normalised(graph: Graph, tensor: Tensor) -> bool:
     """Whether the input's own size decides that of a fixed-point tensor."""
     reached = {tensor}
     for layer in graph.layers:
-        forgets = layer.has(Trait.NORMALISES) or layer.has(Trait.READS_SHAPE_ONLY) or layer.kind == "attention"
+        forgets = layer.has(Trait.NORMALISES) or layer.has(Trait.READS_SHAPE_ONLY) or layer.kind.endswith("attention")
         if not forgets and reached.intersection(layer.reads):
             reached.update(layer.outputs)
     return any(tensor.quantization for tensor in reached)

@@ -82,7 +82,7 @@ def inspect(
     for index, graph in enumerate(compiled.subgraphs):
         arena, sizes, work = _plan(graph, shapes)
         arenas.append(arena)
-        cycles += sum(map(Costs(cpu.family, sizes).compiled, work, work.values()))
+        cycles += sum(map(Costs([cpu.family], sizes).compiled, work, work.values()))
         layers += [_facts(index, layer, sizes, work.get(layer)) for layer in graph.layers]
     record = compiled.record
     return Inspection(

@@ -1,5 +1,6 @@
 """Prices each width of each group in noise and in time, and turns an allocation into formats and schemes."""
 
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,12 +15,15 @@ from ..formats.sharing import FormatGroup
 from ..formats.storage import is_integer_conv, is_tiny
 from ..ranges import Formats, Ranges
 from ..ranges.importance import filter_importance
+from ..ranges.pixels import lies_on_grid, nudge_for
 from ..settings import Settings
 from .allocation import NEGLIGIBLE_NOISE, Allocation, Offer, Offers, Option, Width, within_budget
+from .attention import suits_integers
+from .compensation import uncompensated_shares
 from .costs import FLOAT_TRAFFIC, Costs
 from .headroom import stretches
 from .sensitivity import Sensitivity, measure_sensitivity
-from .weight_options import WeightNoise, allowed_schemes, noiseless_options, riskless
+from .weight_options import USUAL_SHARE, WeightNoise, allowed_schemes, noiseless_options, riskless
 
 NOT_PROPORTIONAL = 3e-3  # 8-bit noise this large says little of what 16 bits leave
 WIDE_SHARE = 2.0**-11  # of the 8-bit noise: 256 times the codes, over a symmetric range with headroom
@@ -28,6 +32,8 @@ WIDE_SHARE = 2.0**-11  # of the 8-bit noise: 256 times the codes, over a symmetr
 class Plan(NamedTuple):
     formats: Formats
     schemes: dict[Layer, Scheme]  # a convolution without one stays in float
+    nudges: Mapping[Tensor, float] = {}  # added before rounding, to a tensor and so to its copies
+    integer_attention: Collection[Layer] = ()
 
 
 class Planner:
@@ -37,7 +43,7 @@ class Planner:
         self._survey, self._storage, self._ranges = survey, storage, ranges
         self._settings, self._progress = settings, progress
         self._graph, self._statistics, self._consumers = survey.graph, survey.statistics, survey.graph.consumers()
-        self._costs = Costs(settings.family, survey.shapes)
+        self._costs = Costs(settings.families, survey.shapes)
         self._named_weights = set(named_layers(survey.graph, settings.wide_outputs + settings.wide_weights))
 
         self._narrow = {group: ranges.narrow(group) for group in storage.groups if not self._starts_wide(group)}
@@ -45,6 +51,11 @@ class Planner:
         self._wide_probes: dict[FormatGroup, Sensitivity] = {}
         if settings.promote or settings.compensate_rounding:
             self._narrow_probes = self._probe(self._narrow)
+        for group, forms in self._narrow.items():
+            if all(lies_on_grid(self._statistics[tensor], forms[tensor]) for tensor in group.rounded):
+                self._narrow_probes[group] = self._narrow_probes[group]._replace(inexact=0.0)
+        narrow = {tensor: form for forms in self._narrow.values() for tensor, form in forms.items()}
+        self._shares = uncompensated_shares(survey, narrow) if settings.compensate_rounding and narrow else {}
         light = (layer for layer in survey.graph.layers if not is_integer_conv(layer))
         self.other_cycles = 1 + sum(self._costs.in_float(layer) for layer in light)
         self._weight_noises: dict[tuple[Layer, Width], WeightNoise] = {}
@@ -62,13 +73,18 @@ class Planner:
 
     def plan(self, allocation: Allocation) -> Plan:
         formats = {tensor: tensor.prescribed for tensor in self._graph.tensors() if tensor.prescribed}
+        nudges: dict[Tensor, float] = {}
         for group, pick in zip(self._storage.groups, allocation.picks, strict=False):
             if pick.width == Width.NARROW:
                 formats |= self._stretched.get(group) or self._narrow[group]
+                if nudge := min((nudge_for(self._statistics[t], formats[t]) for t in group.rounded), default=0.0):
+                    nudges |= dict.fromkeys(group.classes, nudge)
             elif pick.width == Width.WIDE:
                 formats |= self._ranges.wide(group)
         schemes = (pair for pick in allocation.picks for pair in pick.schemes.items())
-        return Plan(formats, {layer: scheme for layer, scheme in schemes if scheme})
+        noise = allocation.noise
+        attention = {layer for layer in self._graph.layers if suits_integers(layer, self._statistics, noise)}
+        return Plan(formats, {layer: scheme for layer, scheme in schemes if scheme}, nudges, attention)
 
     def narrow_tensors(self) -> dict[Tensor, float]:
         """Those that start in 8 bits, with the noise that their rounding makes; 0 where that was not measured."""
@@ -155,6 +171,8 @@ class Planner:
             forms = self._narrow[group] if probed == Width.NARROW else self._ranges.wide(group)
             noise = (self._narrow_probes if probed == Width.NARROW else self._wide_probes)[group].noise
             filters = filter_importance(layer, self._ranges.importance, self._statistics)
-            estimate = WeightNoise(layer, forms[layer.inputs[0]], noise, filters, self._statistics)
+            estimate = WeightNoise(
+                layer, forms[layer.inputs[0]], noise, filters, self._statistics, self._shares.get(layer, USUAL_SHARE)
+            )
             self._weight_noises[layer, probed] = estimate
         return [self._weight_noises[layer, probed].priced(option) for option in self._noiseless(layer, width)]

@@ -14,7 +14,7 @@ import numpy as np
 from ...graph.ir import Layer
 from ..formats.schemes import Scheme
 
-EXCHANGE_RATE = 3.0  # 1 % more time must remove this many per cent of the noise: about 1 dB for 8 %
+EXCHANGE_RATE = 4.0  # 1 % more time must remove this many per cent of the noise: about 1 dB for 6 %
 NEGLIGIBLE_NOISE = 10 ** (-34 / 10)  # a network that is already this accurate spends less
 DEFAULT_TIME_FACTOR = 1.1
 SHALLOW_ALLOWANCE = 1.1  # on top of that, for depths short of the fastest

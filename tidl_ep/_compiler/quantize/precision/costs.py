@@ -1,10 +1,11 @@
 """A static model of run time, in cycles of one core, so that artifacts never depend on timings.
 
-The methods and their rates are the engine's, from the descriptor of one kernel family.
+The methods and their rates are the engine's, from the descriptors of kernel families. Several give their mean.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from statistics import fmean
 
 import numpy as np
 
@@ -17,8 +18,10 @@ FLOAT_TRAFFIC = 3  # times what 16 bits add to 8
 
 
 class Costs:
-    def __init__(self, family: str, shapes: Mapping[Tensor, tuple[int, ...]]) -> None:
-        self._family, self._rates, self._shapes = family, _engine.known_families()[family], shapes
+    def __init__(self, families: Sequence[str], shapes: Mapping[Tensor, tuple[int, ...]]) -> None:
+        self._families, self._shapes = families, shapes
+        rates = [_engine.known_families()[family] for family in families]
+        self._rates = {name: fmean(each[name] for each in rates) for name in rates[0]}
 
     def integer_conv(self, layer: Layer, scheme: Scheme, wide_input: bool) -> float:
         finishing = self._size(layer.outputs[0]) * (self._rates["element_cycles"] + self._function(layer))
@@ -55,9 +58,12 @@ class Costs:
         return math.prod(self._shapes[tensor])
 
     def _sums(self, layer: Layer, scheme: Scheme, input_bits: int) -> float:
+        return fmean(self._sums_on(family, layer, scheme, input_bits) for family in self._families)
+
+    def _sums_on(self, family: str, layer: Layer, scheme: Scheme, input_bits: int) -> float:
         attributes, pixels = layer.attributes, self._shapes[layer.outputs[0]][:-1]
         return _engine.conv_cost(
-            self._family,
+            family,
             attributes["weights"].shape,
             attributes["groups"],
             attributes["strides"],

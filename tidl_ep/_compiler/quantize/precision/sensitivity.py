@@ -54,7 +54,7 @@ def measure_sensitivity(
         return {}
     size = -(-len(groups) // MOST_PROBES)
     bundles = [groups[start : start + size] for start in range(0, len(groups), size)]
-    frame_cycles = len(bundles) * sum(map(Costs(DEFAULT_CPU, survey.shapes).probing, graph.layers)) / 2
+    frame_cycles = len(bundles) * sum(map(Costs([DEFAULT_CPU], survey.shapes).probing, graph.layers)) / 2
     count = int(np.clip(CYCLE_BUDGET / (frame_cycles + 1), 1, MOST_FRAMES))
     scenes = survey.scenes[: min(MOST_SCENES, count // 4)]
     frames = evenly_spaced(survey.frames, count - len(scenes)) + scenes

@@ -27,7 +27,8 @@ MANY_WEIGHTS = 2**18  # from here, a layer with few rows is bound by their bytes
 LONGEST_SUMMABLE = 4096  # weights in a filter; a longer one would get under 7 bits
 SAFELY_SUMMABLE = 256  # these keep about 11 bits
 SMALLEST_FELT_WEIGHT = 2.0**-111  # below this, even 16-bit scales would be subnormal
-COMPENSATED_SHARE = 0.7  # the harm of compensated weight errors, beside that of white noise of their energy
+USUAL_SHARE = 0.5  # of the weights' errors, which compensation leaves
+LIKENESS = 1.4  # they are alike from pixel to pixel, and so harm more than white noise of their energy
 
 
 def allowed_schemes(
@@ -72,7 +73,13 @@ class WeightNoise:
     """Estimates a scheme's noise from the measured noise of the input's rounding, which takes the same way out."""
 
     def __init__(
-        self, layer: Layer, form: Quantization, input_noise: float, filters: np.ndarray, statistics: Statistics
+        self,
+        layer: Layer,
+        form: Quantization,
+        input_noise: float,
+        filters: np.ndarray,
+        statistics: Statistics,
+        share: float,
     ) -> None:
         summary, groups = statistics[layer.inputs[0]], layer.attributes["groups"]
         sample = slice(None, None, -(-len(filters) // SAMPLED_FILTERS))
@@ -87,7 +94,7 @@ class WeightNoise:
         from_input = felt @ np.einsum("ohwc,ohwc,c->o", weights, weights, active, dtype=np.float64) / 12
         self._exposure = None
         if from_input:
-            self._exposure = COMPENSATED_SHARE * input_noise / from_input * variance.mean() * weights[0].size * felt
+            self._exposure = LIKENESS * share * input_noise / from_input * variance.mean() * weights[0].size * felt
         self._weights = weights.reshape(-1, *tap_shape(layer)[1:])
         self._known: dict[Scheme, float] = {}
 

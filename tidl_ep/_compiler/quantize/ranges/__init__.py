@@ -10,6 +10,7 @@ from ..formats.sharing import FormatGroup
 from ..range_file import Stored
 from ..settings import Settings
 from .importance import weigh_channels
+from .pixels import pixel_range
 from .search import Bounds, Choice, function_bounds, plain_range, saturated_bounds, search_range, stretched, wide_range
 
 Formats = dict[Tensor, Quantization]
@@ -55,6 +56,8 @@ class Ranges:
             return Choice(self._stored[tensor].span)
         if not self._settings.search_ranges:
             return Choice(plain_range(summary, per_channel))
+        if per_channel and (span := pixel_range(summary)):
+            return Choice(span)
         return search_range(summary, self.importance[tensor], self._bounds(tensor), per_channel)
 
     def _wide_range(self, tensor: Tensor) -> Range:

@@ -13,18 +13,18 @@ import numpy as np
 
 from ...._sampling import evenly_spaced
 from ...calibrate.survey import Survey
-from ...graph.editing import copy_graph, drop_idle_conversions
+from ...graph.editing import add_before_rounding, copy_graph, drop_idle_conversions
 from ...graph.fixed_point import codes_of
 from ...graph.ir import Graph, Layer, Quantization, Tensor
 from ...graph.queries import expiring
 from ...graph.running import LayerRunner, Values, feed
+from ...graph.windows import Windows
 from ...parallel import in_parallel
 from ...progress import Progress
 from ..formats.schemes import Scheme
 from ..precision import Plan
 from ..settings import Settings
 from .layer import Samples, adopt_prescribed_weights, compensates, fit_weights, keeps_prescribed_weights
-from .windows import Windows
 
 MOST_FRAMES = 32
 MEMORY_BUDGET = 2**30  # bytes of live tensors, of all frames
@@ -49,11 +49,14 @@ class Fitter:
         keys = {layer: (layer, formats[layer.inputs[0]].dtype, scheme) for layer, scheme in plan.schemes.items()}
         self._fit_layers({layer: key for layer, key in keys.items() if key not in self._fitted}, plan)
         result = copy_graph(graph)
-        for tensor, copy in zip(graph.tensors(), result.tensors(), strict=True):
+        copies = dict(zip(graph.tensors(), result.tensors(), strict=True))
+        for tensor, copy in copies.items():
             copy.quantization = formats.get(tensor)
         for layer, twin in zip(graph.layers, result.layers, strict=True):
             twin.attributes |= self._fitted[keys[layer]] if layer in keys else {}
+            twin.kind = "integer_attention" if layer in plan.integer_attention else twin.kind
         drop_idle_conversions(result)
+        add_before_rounding(result, {copies[tensor]: nudge for tensor, nudge in plan.nudges.items()})
         return result
 
     def _fit_layers(self, keys: Mapping[Layer, tuple[Layer, np.dtype, Scheme]], plan: Plan) -> None:
@@ -67,7 +70,8 @@ class Fitter:
                 form, scheme = plan.formats[layer.inputs[0]], plan.schemes[layer]
                 twin = replace(layer, attributes=dict(layer.attributes))
                 if layer in fitted:
-                    samples = _sample(layer, form, floats, compensates(scheme, settings)) if unsampled > 0 else None
+                    nudge, with_windows = plan.nudges.get(layer.inputs[0], 0.0), compensates(scheme, settings)
+                    samples = _sample(layer, form, nudge, floats, with_windows) if unsampled > 0 else None
                     fit_weights(twin, form, scheme, samples, settings)
                     unsampled -= 1
                 else:
@@ -84,7 +88,7 @@ def _advance(layer: Layer, frames: list[Values], expired: list[Tensor]) -> None:
             del values[tensor]
 
 
-def _sample(layer: Layer, form: Quantization, floats: list[Values], with_windows: bool) -> Samples | None:
+def _sample(layer: Layer, form: Quantization, nudge: float, floats: list[Values], with_windows: bool) -> Samples | None:
     weights, groups = layer.attributes["weights"], layer.attributes["groups"]
     scales = np.broadcast_to(form.scales, groups * weights.shape[3]).reshape(groups, 1, -1)
     units = np.tile(scales, weights.shape[1] * weights.shape[2])
@@ -95,7 +99,7 @@ def _sample(layer: Layer, form: Quantization, floats: list[Values], with_windows
     for exact in (values[layer.inputs[0]] for values in floats):
         if not exact.size:
             continue
-        rounded = codes_of(exact, form)
+        rounded = codes_of(exact + nudge if nudge else exact, form)
         windows = Windows(layer, exact.shape, count, random)
         means = windows.mean(rounded, form.zero_points), windows.mean(exact) / units
         if windows.positions and np.isfinite(means[1]).all():

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .... import _engine
-from ...graph.ir import Layer
+from ... import _engine
+from .ir import Layer
 
 
 class Windows:
