@@ -20,7 +20,7 @@ os.environ.setdefault("NNCF_CI", "1")  # turns its telemetry off
 
 import numpy as np
 import report
-from engines import ENGINES, PEERS, Frame, Runner
+from engines import ENGINES, PEERS, ConversionError, Frame, Runner
 from frames import calibration_frames, unseen_frames
 
 from tidl_ep._tools.diagnosis.noise import Noise
@@ -77,22 +77,31 @@ def latency_name(threads: int) -> str:
     return f"ms, {threads} thread{'s' * (threads > 1)}"
 
 
+def prepare(engine: str, model: Path, frames: list[Frame], work: Path) -> bool:
+    if not (done := work / engine / "prepared").exists():
+        done.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            ENGINES[engine].prepare(model, frames, done.parent)
+        except ConversionError as error:
+            print(f"{engine} cannot take {model}: {error}", file=sys.stderr)
+            return False
+        done.touch()
+    return True
+
+
 def measure(model: Path, work: Path, arguments: argparse.Namespace) -> dict[str, dict[str, float]]:
     frames = calibration_frames(model, arguments.free_size)
     unseen = unseen_frames(model, frames, arguments.free_size) if arguments.snr else []
-    figures: dict[str, dict[str, float]] = {name: {} for name in arguments.engines}
-    for name in figures:
-        if not (done := work / name / "prepared").exists():
-            done.parent.mkdir(parents=True, exist_ok=True)
-            ENGINES[name].prepare(model, frames, done.parent)
-            done.touch()
+    figures: dict[str, dict[str, float]] = {
+        name: {} for name in arguments.engines if prepare(name, model, frames, work)
+    }
     for threads in arguments.threads:
         runners = {name: ENGINES[name].open(model, work / name, threads) for name in figures}
         for name, milliseconds in median_times(runners, frames[0]).items():
             figures[name][latency_name(threads)] = milliseconds
     if arguments.snr:
         reference = ENGINES["ort-float"].open(model, work, 1)
-        for name in figures:
+        for name in (name for name in figures if not ENGINES[name].only_timed):
             figures[name]["dB"] = worst_decibels(ENGINES[name].open(model, work / name, 1), reference, unseen)
     if arguments.footprint:
         np.savez(work / "frame.npz", **frames[0])
@@ -123,8 +132,8 @@ def main() -> None:
         for model in arguments.models:
             print(f"Measuring {model}", file=sys.stderr)
             figures[model.stem] = measure(model, (arguments.keep or Path(scratch)) / model.stem, arguments)
-    for name in figures[arguments.models[0].stem][arguments.engines[0]]:
-        print(report.table(figures, name), end="\n\n")
+    for name in dict.fromkeys(name for engines in figures.values() for found in engines.values() for name in found):
+        print(report.table(figures, arguments.engines, name), end="\n\n")
     if arguments.chart:
         report.chart(figures, [latency_name(threads) for threads in arguments.threads], arguments.chart)
 

@@ -1,6 +1,8 @@
 """The engines that the benchmark compares. Each is prepared once into a folder, and then opened from it."""
 
 import logging
+import shutil
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +20,11 @@ Runner = Callable[[Frame], Any]  # its result is indexed by the outputs' positio
 class Engine:
     prepare: Callable[[Path, list[Frame], Path], None]  # model, calibration frames, folder
     open: Callable[[Path, Path, int], Runner]  # model, folder, threads
+    only_timed: bool = False  # its inputs and outputs are not laid out as the model's
+
+
+class ConversionError(Exception):
+    """The engine's own tools cannot take the model, so the other peers count."""
 
 
 def _settings(threads: int = 0) -> ort.SessionOptions:
@@ -85,6 +92,45 @@ def _open_openvino(model: Path, folder: Path, threads: int) -> Runner:
     return partial(request.infer, share_inputs=True)
 
 
+def _quantize_for_xnnpack(model: Path, frames: list[Frame], folder: Path) -> None:
+    """Through LiteRT, whose default delegate it is. The frame to time is stored beside it, with its channels last."""
+    from ai_edge_litert.interpreter import Interpreter
+    from ai_edge_quantizer import Quantizer, recipe
+
+    if not (converter := shutil.which("onnx2tf")):
+        raise SystemExit("xnnpack-int8 needs the program onnx2tf on the PATH; install it in an environment of its own")
+    source, target = _tidied(model, frames[0], folder), folder / "int8.tflite"
+    try:
+        subprocess.run(
+            [converter, "-i", source, "-o", folder, "-tb", "flatbuffer_direct", "-n"], capture_output=True, check=True
+        )
+        floats = str(folder / f"{source.stem}_float32.tflite")
+        interpreter, quantizer = Interpreter(floats), Quantizer(floats, recipe.static_wi8_ai8())
+        (signature,), inputs = interpreter.get_signature_list(), interpreter.get_signature_runner().get_input_details()
+        samples = [
+            {
+                name: np.moveaxis(x, 1, -1).copy() if x.ndim == 4 else x
+                for name, x in zip(inputs, frame.values(), strict=True)
+            }
+            for frame in frames
+        ]
+        for boundary in ("INPUT", "OUTPUT"):  # floats go in and out, as for the other engines
+            quantizer.update_quantization_recipe(".*", boundary, algorithm_key="no_quantize")
+        quantizer.quantize(quantizer.calibrate({signature: samples})).export_model(target, overwrite=True)
+        np.savez(folder / "frame.npz", allow_pickle=False, **samples[0])
+        _open_xnnpack(model, folder, 1)(frames[0])
+    except (subprocess.CalledProcessError, ValueError, RuntimeError) as error:
+        raise ConversionError(str(error)) from error
+
+
+def _open_xnnpack(model: Path, folder: Path, threads: int) -> Runner:
+    from ai_edge_litert.interpreter import Interpreter
+
+    run = Interpreter(str(folder / "int8.tflite"), num_threads=threads).get_signature_runner()
+    frame = dict(np.load(folder / "frame.npz"))
+    return lambda _: run(**frame)
+
+
 def _open_ours(model: Path, folder: Path, threads: int, provider: str = "TIDLExecutionProvider", **more: int) -> Runner:
     import tidl_ep  # noqa: F401
 
@@ -105,6 +151,7 @@ ENGINES = {
     # As fast as ort-int8, and often more accurate: without VNNI, the sums of 8-bit weights saturate.
     "ort-int7": Engine(partial(quantize_with_ort, reduce_range=True), _open_quantized),
     "openvino-int8": Engine(_quantize_with_openvino, _open_openvino),
+    "xnnpack-int8": Engine(_quantize_for_xnnpack, _open_xnnpack, only_timed=True),
     "tidl": Engine(partial(_compile_ours, 8), _open_ours),
     "tidl-16": Engine(partial(_compile_ours, 16), _open_ours),
 }

@@ -18,18 +18,21 @@ def speed_ups(figures: Figures, measure: str) -> dict[str, float]:
     }
 
 
-def _cell(figure: float, measure: str) -> str:
-    return "exact" if measure == "dB" and figure >= EXACT_DB else f"{figure:.1f}"
+def _cell(found: dict[str, float], measure: str) -> str:
+    if (figure := found.get(measure)) is None:
+        return ""
+    if measure == "dB" and figure >= EXACT_DB:
+        return "exact"
+    return f"{figure:.2f}" if "thread" in measure and figure < 10 else f"{figure:.1f}"
 
 
-def table(figures: Figures, measure: str) -> str:
-    engines = list(next(iter(figures.values())))
-    rows = {model: [_cell(found[engine][measure], measure) for engine in engines] for model, found in figures.items()}
-    if "thread" in measure and "tidl" in engines and set(engines) & set(PEERS):
+def table(figures: Figures, engines: list[str], measure: str) -> str:
+    rows = {model: [_cell(found.get(engine, {}), measure) for engine in engines] for model, found in figures.items()}
+    if "thread" in measure and "tidl" in engines and all(found.keys() & PEERS for found in figures.values()):
         ratios = speed_ups(figures, measure)
         rows = {model: [*cells, f"{ratios[model]:.2f}"] for model, cells in rows.items()}
         rows["Geometric mean"] = [""] * len(engines) + [f"{geometric_mean(ratios.values()):.2f}"]
-        engines.append("Speed-up")
+        engines = [*engines, "Speed-up"]
     lines = [[measure, *engines], ["---"] + ["---:"] * len(engines)] + [[name, *cells] for name, cells in rows.items()]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -45,7 +48,7 @@ def chart(figures: Figures, measures: list[str], path: Path) -> None:
         axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=8)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_yticks(range(len(figures)), list(figures), parse_math=False)
-    axes.set_xlabel("Speed-up over the fastest of ORT float, ORT int8 and OpenVINO int8")
+    axes.set_xlabel("Speed-up over the fastest peer")
     axes.invert_yaxis()
     axes.margins(x=0.08)
     figure.legend(loc="outside upper right", ncols=len(measures), frameon=False)

@@ -1,3 +1,4 @@
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -35,6 +36,18 @@ def test_signal_to_noise_is_that_of_the_worst_output_on_unseen_frames(tmp_path):
     actual = np.array([session.run(None, {"x0": frame})[1] for frame in unseen])
     assert (name, reference) == ("m", "exact")
     assert float(ours) == pytest.approx(signal_to_noise(expected, actual), abs=0.06)
+
+
+def test_a_peer_that_cannot_take_a_model_leaves_its_cell_empty(monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPT)
+    measure, engines = "ms, 1 thread", ["ort-int8", "xnnpack-int8", "tidl"]
+    times = {"a": {"ort-int8": 8, "xnnpack-int8": 4, "tidl": 1}, "b": {"ort-int8": 18, "tidl": 2}}
+    figures = {model: {engine: {measure: ms} for engine, ms in row.items()} for model, row in times.items()}
+    assert runpy.run_path(SCRIPT / "report.py")["table"](figures, engines, measure).splitlines()[2:] == [
+        "| a | 8.00 | 4.00 | 1.00 | 4.00 |",
+        "| b | 18.0 |  | 2.00 | 9.00 |",
+        "| Geometric mean |  |  |  | 6.00 |",
+    ]
 
 
 @pytest.mark.parametrize(
