@@ -10,8 +10,11 @@
 namespace tidl {
 namespace {
 
+// Jobs do not tell their size. Their tables grow with a row of their tensors, for which a share of the arena stands.
 size_t bytes_held_by(const LoadedGraph& loaded, const Plan& plan) {
+  constexpr size_t kJobBytes = 1024, kArenaShare = 8;
   size_t bytes = plan.tensors.size() * sizeof(PlannedTensor) + plan.layers.size() * sizeof(PlannedLayer);
+  bytes += (plan.end_layer - plan.first_layer) * kJobBytes + plan.arena_bytes / kArenaShare;
   for (size_t tensor = 0; tensor < plan.tensors.size(); ++tensor) {
     const bool is_value = plan.tensors[tensor].place.region == Place::Region::value;
     if (is_value && !loaded.graph.tensors[tensor].constant) bytes += plan.tensors[tensor].bytes;
@@ -36,18 +39,31 @@ bool PlanCache::matches(const Plan& plan, std::span<const Input> inputs) const {
   return true;
 }
 
-std::shared_ptr<const Plan> PlanCache::find(std::span<const Input> inputs) {
-  const auto found = std::ranges::find_if(plans_, [&](const auto& plan) { return matches(*plan, inputs); });
-  if (found == plans_.end()) return nullptr;
-  plans_.splice(plans_.begin(), plans_, found);
-  return plans_.front();
+template <class Matches>
+std::shared_ptr<const Plan> PlanCache::Recent::find(const Matches& matches) {
+  const auto found = std::ranges::find_if(entries_, matches);
+  if (found == entries_.end()) return nullptr;
+  entries_.splice(entries_.begin(), entries_, found);
+  return found->plan;
+}
+
+void PlanCache::Recent::add(Entry entry, const LoadedGraph& loaded) {
+  bytes_ += entry.bytes = bytes_held_by(loaded, *entry.plan);
+  entries_.push_front(std::move(entry));
+  // One run's plans always fit, or a steady run would plan again and again.
+  const size_t least = std::max(kLeastCapacity, loaded.stages.size());
+  while (entries_.size() > least && (entries_.size() > kCapacity || bytes_ > kMostBytes)) {
+    bytes_ -= entries_.back().bytes;
+    entries_.pop_back();
+  }
 }
 
 std::shared_ptr<const Plan> PlanCache::get(std::span<const Input> inputs) {
   const size_t expected = loaded_.graph.inputs.size();
   require(inputs.size() == expected, "the graph takes ", expected, " inputs, not ", inputs.size());
+  const auto suits = [&](const Entry& entry) { return matches(*entry.plan, inputs); };
   std::unique_lock lock(mutex_);
-  if (auto plan = find(inputs)) return plan;
+  if (auto plan = first_.find(suits)) return plan;
 
   lock.unlock();  // Runs that have their plan need not wait for this one.
   const StandardFloatEnvironment environment;
@@ -56,38 +72,25 @@ std::shared_ptr<const Plan> PlanCache::get(std::span<const Input> inputs) {
   auto plan = numbered(std::move(whole));
   lock.lock();
 
-  if (auto earlier = find(inputs)) return earlier;
-  if (plans_.size() == kCapacity) plans_.pop_back();
-  return plans_.emplace_front(std::move(plan));
-}
-
-std::shared_ptr<const Plan> PlanCache::find_next(const Plan& earlier, std::span<const int64_t> rows_found) {
-  const auto found = std::ranges::find_if(later_, [&](const Later& later) {
-    return later.earlier == earlier.serial && std::ranges::equal(later.rows_found, rows_found);
-  });
-  if (found == later_.end()) return nullptr;
-  later_.splice(later_.begin(), later_, found);
-  return found->plan;
+  if (auto sooner = first_.find(suits)) return sooner;
+  first_.add({plan}, loaded_);
+  return plan;
 }
 
 std::shared_ptr<const Plan> PlanCache::get_next(const Plan& earlier, std::span<const int64_t> rows_found) {
+  const auto suits = [&](const Entry& entry) {
+    return entry.earlier == earlier.serial && std::ranges::equal(entry.rows_found, rows_found);
+  };
   std::unique_lock lock(mutex_);
-  if (auto plan = find_next(earlier, rows_found)) return plan;
+  if (auto plan = later_.find(suits)) return plan;
 
   lock.unlock();
   const StandardFloatEnvironment environment;
   const auto plan = numbered(make_next_plan(loaded_, earlier, rows_found));
-  const size_t bytes = bytes_held_by(loaded_, *plan);
   lock.lock();
 
-  if (auto sooner = find_next(earlier, rows_found)) return sooner;
-  later_.push_front({earlier.serial, {rows_found.begin(), rows_found.end()}, plan, bytes});
-  later_bytes_ += bytes;
-  // One run's plans always fit, or a steady run would plan again and again.
-  while (later_.size() > loaded_.stages.size() && (later_.size() > kLaterCapacity || later_bytes_ > kLaterBytes)) {
-    later_bytes_ -= later_.back().bytes;
-    later_.pop_back();
-  }
+  if (auto sooner = later_.find(suits)) return sooner;
+  later_.add({plan, earlier.serial, {rows_found.begin(), rows_found.end()}}, loaded_);
   return plan;
 }
 

@@ -72,6 +72,16 @@ TEST_CASE("the plan cache drops the plan used longest ago") {
   CHECK(!used.expired());
 }
 
+TEST_CASE("the plan cache keeps fewer large plans") {
+  const Network network(round_trip(), select_kernels());
+  const std::weak_ptr<const Plan> first = plan_for(network, PlanCache::kMostBytes);
+  for (size_t more = 1; more <= PlanCache::kLeastCapacity; ++more) {
+    CHECK(!first.expired());
+    plan_for(network, PlanCache::kMostBytes + more);
+  }
+  CHECK(first.expired());
+}
+
 TEST_CASE("runs of many sizes may share a network") {
   const Network network(round_trip(), select_kernels());
   std::atomic<int> faults = 0;

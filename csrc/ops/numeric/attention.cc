@@ -19,42 +19,40 @@ Attention::Attention(const LayerSource& source)
 
 LayerSchema Attention::schema() {
   return {.inputs = "query, key, value, [mask]",
-                                            .formats = Formats::any,
-                                            .traits = kFuses,
-                                            .attributes = {{"scale", Holds::real},
-                                                           {"causal", Holds::integer, kOptional},
-                                                           {"query_split", Holds::integer, kOptional},
-                                                           {"query_order", Holds::integers, kOptional},
-                                                           {"key_split", Holds::integer, kOptional},
-                                                           {"key_order", Holds::integers, kOptional},
-                                                           {"value_split", Holds::integer, kOptional},
-                                                           {"value_order", Holds::integers, kOptional},
-                                                           {"mask_split", Holds::integer, kOptional},
-                                                           {"mask_order", Holds::integers, kOptional},
-                                                           {"output_split", Holds::integer, kOptional},
-                                                           {"output_order", Holds::integers, kOptional}}};
+          .formats = Formats::any,
+          .traits = kFuses,
+          .attributes = {{"scale", Holds::real},
+                         {"causal", Holds::integer, kOptional},
+                         {"query_split", Holds::integer, kOptional},
+                         {"query_order", Holds::integers, kOptional},
+                         {"key_split", Holds::integer, kOptional},
+                         {"key_order", Holds::integers, kOptional},
+                         {"value_split", Holds::integer, kOptional},
+                         {"value_order", Holds::integers, kOptional},
+                         {"mask_split", Holds::integer, kOptional},
+                         {"mask_order", Holds::integers, kOptional},
+                         {"output_split", Holds::integer, kOptional},
+                         {"output_order", Holds::integers, kOptional}}};
 }
 
 Attention::Sizes Attention::sizes_of(Operands inputs) const {
-    const auto seen = [&](Input input) { return views_[input].seen(inputs[input].shape); };
-    const Shape query = seen(kQuery), key = seen(kKey), value = seen(kValue);
-    require(query.back() == key.back(), "the queries ", describe(query), " do not match the keys ", describe(key));
-    Shape scores = broadcast_together(batch_of(query), batch_of(key));
-    scores.insert(scores.end(), {rows_of(query), rows_of(key)});
-    if (views_.size() > kMask) scores = broadcast_together(scores, seen(kMask));
-    require(scores.back() == rows_of(value), "the values ", describe(value), " do not match the keys ", describe(key));
-    return {broadcast_together(batch_of(scores), batch_of(value)), rows_of(scores), scores.back(), key.back(),
-            value.back()};
-  }
-
+  const auto seen = [&](Input input) { return views_[input].seen(inputs[input].shape); };
+  const Shape query = seen(kQuery), key = seen(kKey), value = seen(kValue);
+  require(query.back() == key.back(), "the queries ", describe(query), " do not match the keys ", describe(key));
+  Shape scores = broadcast_together(batch_of(query), batch_of(key));
+  scores.insert(scores.end(), {rows_of(query), rows_of(key)});
+  if (views_.size() > kMask) scores = broadcast_together(scores, seen(kMask));
+  require(scores.back() == rows_of(value), "the values ", describe(value), " do not match the keys ", describe(key));
+  return {broadcast_together(batch_of(scores), batch_of(value)), rows_of(scores), scores.back(), key.back(),
+          value.back()};
+}
 
 Shape Attention::result_shape(Operands inputs) const {
-    const Sizes sizes = sizes_of(inputs);
-    Shape shape = sizes.batch;
-    shape.insert(shape.end(), {sizes.queries, sizes.channels});
-    return output_view_.stored(shape);
-  }
-
+  const Sizes sizes = sizes_of(inputs);
+  Shape shape = sizes.batch;
+  shape.insert(shape.end(), {sizes.queries, sizes.channels});
+  return output_view_.stored(shape);
+}
 
 Attention::Plan Attention::plan_for(Operands inputs, const Shape& result, const PatchEpilogue& epilogue) const {
   const Sizes sizes = sizes_of(inputs);
@@ -85,8 +83,13 @@ void Attention::apply_masks(const Plan& plan, const Run& run, int64_t head, cons
                             std::byte* scratch) const {
   float *scores = plan.scores.at(scratch), *mask = plan.mask.at(scratch);
   if (views_.size() > kMask) {
-    if (part.rows < pitch) std::fill_n(mask, part.columns * pitch, 0.0f);
-    plan.load(run, kMask, head, part, plan.spare.at(scratch)).transposed().copy(kernels_, mask, pitch);
+    const Matrix loaded = plan.load(run, kMask, head, part, plan.spare.at(scratch));
+    if (loaded.row_stride == 0 && loaded.column_stride == 1) {  // The same for all queries, as one of padding is.
+      kernels_.math.fill_rows(loaded.values, part.columns, pitch, mask);
+    } else {
+      if (part.rows < pitch) std::fill_n(mask, part.columns * pitch, 0.0f);
+      loaded.transposed().copy(kernels_, mask, pitch);
+    }
     kernels_.row.accumulate(false, mask, part.columns * pitch, scores);
   }
   for (int64_t key = 0; causal_ && key < part.columns; ++key) {
