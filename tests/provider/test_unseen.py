@@ -122,7 +122,7 @@ def test_scenes_follow_the_normalisation_and_layout_of_the_photos(order):
 
 
 def test_no_scenes_are_made_of_what_is_no_photo():
-    assert hard_scenes([{"x0": np.random.default_rng(0).random((1, 3, 32, 32), "f")}], ["x0"]) == []
+    assert list(hard_scenes([{"x0": np.random.default_rng(0).random((1, 3, 32, 32), "f")}], ["x0"])) == []
 
 
 def woken_by_darkness(g, gain):

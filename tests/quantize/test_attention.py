@@ -5,7 +5,7 @@ from support.onnx_graphs import GraphBuilder
 from support.quantizing import Job
 
 
-def transformer(tokens=48, gain=0.25):
+def transformer(tokens=100, gain=0.25):
     g = GraphBuilder()
     x = g.input([1, tokens, 32])
     query, key, value = (g.op("MatMul", x, g.weights(32, 32)) for _ in range(3))
@@ -26,7 +26,7 @@ def test_it_is_the_default():
 
 @pytest.mark.parametrize(
     ("shape", "settings"),
-    [({}, {"bits": 16}), ({"tokens": 6}, {}), ({"gain": 100}, {})],
+    [({}, {"bits": 16}), ({"tokens": 40}, {}), ({"gain": 100}, {})],
     ids=["16 bits", "few queries", "huge scores"],
 )
 def test_otherwise_it_stays_in_float(shape, settings):

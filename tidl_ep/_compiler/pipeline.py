@@ -105,7 +105,7 @@ class _Search:
         surveys = enumerate(surveyed.surveys)
         self.quantizers = {index: Quantizer(survey, settings, progress) for index, survey in surveys if survey}
         self.default = Rung([quantizer.planner.default for quantizer in self.quantizers.values()])
-        self.judge = Judge(recording, surveyed.used, surveyed.held_out)
+        self.judge = Judge(recording, surveyed.used, surveyed.held_out, surveyed.frame_bytes)
         self.scorer = Scorer(recording, score) if score else None
         self.target_db = (settings.target_db or 0.0) if score else settings.wanted_db
 

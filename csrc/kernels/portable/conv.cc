@@ -9,6 +9,7 @@ template <bool kDepthwise, int kRows, int kVectors>
 [[gnu::noinline]] void float_tile(const Product& product, int64_t row, int64_t column, const float* biases,
                                   float* values) {
   const float* weights = reinterpret_cast<const float*>(product.weights) + column * product.words;
+  const int64_t panel_size = product.words * kPanel;
   F32 sums[kRows][kVectors];
   for (int r = 0; r < kRows; ++r) {
     for (int v = 0; v < kVectors; ++v) sums[r][v] = load(biases + column + v * kLanes);
@@ -21,7 +22,8 @@ template <bool kDepthwise, int kRows, int kVectors>
         const float* pixel = reinterpret_cast<const float*>(input + product.origins[row + r]);
         for (int v = 0; v < kVectors; ++v) {
           const F32 element = kDepthwise ? load(pixel + column + v * kLanes) : splat(pixel[word]);
-          sums[r][v] = fma(element, load(weights + v * kLanes), sums[r][v]);
+          sums[r][v] =
+              fma(element, load(weights + v / kPanelVectors * panel_size + v % kPanelVectors * kLanes), sums[r][v]);
         }
       }
     }
@@ -36,7 +38,8 @@ template <bool kDepthwise, int kRows, int kVectors>
 template <bool kDepthwise>
 void float_product(const Product& product, const float* biases, float* values) {
   constexpr int kRows = kLanes > 1 ? 6 : 1;
-  for_each_strip<kPanelVectors>(product.columns, [&]<int kVectors>(int64_t column, int) {
+  constexpr int kWidest = kPanelVectors > 1 ? kPanelVectors : kTileVectors;
+  for_each_strip<kWidest>(product.columns, [&]<int kVectors>(int64_t column, int) {
     int64_t row = 0;
     for (; row + kRows <= product.rows; row += kRows)
       float_tile<kDepthwise, kRows, kVectors>(product, row, column, biases, values);

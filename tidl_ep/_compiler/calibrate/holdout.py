@@ -1,6 +1,6 @@
 """Decides which frames set the ranges and the rounding, and which are held out to judge the result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -9,9 +9,10 @@ import numpy as np
 from ..._sampling import evenly_spaced
 from ..graph.ir import FLOAT
 from ..graph.running import Frame
+from ..parallel import in_parallel
 from ..progress import Progress
 from .subgraph import Feed, Subgraph
-from .survey import Survey
+from .survey import Readings, Survey
 
 FEWEST_TO_HOLD_OUT = 8
 HELD_OUT_SHARE = 4  # one frame in so many
@@ -23,9 +24,16 @@ class Surveyed(NamedTuple):
     used: list[Feed]
     held_out: list[Feed]
 
+    @property
+    def frame_bytes(self) -> int:
+        return sum(survey.frame_bytes for survey in self.surveys if survey)
+
 
 def survey_frames(
-    subgraphs: Sequence[Subgraph], feeds: Sequence[Feed], scenes: Callable[[list[Feed]], list[Feed]], progress: Progress
+    subgraphs: Sequence[Subgraph],
+    feeds: Sequence[Feed],
+    scenes: Callable[[list[Feed]], Iterable[Feed]],
+    progress: Progress,
 ) -> Surveyed:
     """A frame that shows something new is never held out: the user may have put it there for its extremes."""
     feeds = distinct(feeds)
@@ -33,21 +41,25 @@ def survey_frames(
     spare = list(range(HELD_OUT_SHARE - 1, len(feeds), HELD_OUT_SHARE)) if len(feeds) >= FEWEST_TO_HOLD_OUT else []
     spare = evenly_spaced(spare, MOST_HELD_OUT)
 
-    def take(feed: Feed, only_if_news: bool = False, is_scene: bool = False) -> bool:
+    def read(numbered: tuple[int, Feed]) -> list[tuple[Survey, Frame, Readings]]:
+        number, feed = numbered
         frames = ((survey, subgraph.frame_in(feed)) for survey, subgraph in zip(surveys, subgraphs, strict=True))
-        seen = [(survey, frame, survey.read(frame)) for survey, frame in frames if survey and has_content(frame)]
-        if only_if_news and not any(survey.is_news(readings) for survey, _, readings in seen):
-            return False
-        for survey, frame, readings in seen:
-            survey.add(frame, readings, is_scene)
-        return True
+        return [
+            (survey, frame, survey.read(frame, number)) for survey, frame in frames if survey and has_content(frame)
+        ]
 
-    result = Surveyed(surveys, [], [])
-    for done, index in enumerate(sorted(range(len(feeds)), key=spare.__contains__)):
+    result, order = Surveyed(surveys, [], []), sorted(range(len(feeds)), key=spare.__contains__)
+    for done, seen in enumerate(in_parallel(read, enumerate(feeds[index] for index in order), result.frame_bytes)):
         progress("Measuring ranges", done, len(feeds))
-        (result.used if take(feeds[index], index in spare) else result.held_out).append(feeds[index])
-    for feed in scenes(result.used):
-        take(feed, is_scene=True)
+        is_used = order[done] not in spare or any(survey.is_news(readings) for survey, _, readings in seen)
+        (result.used if is_used else result.held_out).append(feeds[order[done]])
+        for survey, frame, readings in seen if is_used else ():
+            survey.add(frame, readings)
+    for seen in in_parallel(read, enumerate(scenes(result.used), len(feeds)), result.frame_bytes):
+        for survey, frame, readings in seen:
+            survey.add(frame, readings, is_scene=True)
+    for survey in filter(None, surveys):
+        survey.finish()
     return result
 
 

@@ -1,6 +1,6 @@
 """The model under compilation, and what its calibration runs have shown."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
 import onnx
@@ -82,20 +82,22 @@ class Recording:
         given = set(self.graph.inputs) if from_inputs else self.given
         return Replay(self._model, self.graph, self.groups if offloads else (), given, wanted, self._libraries)
 
-    def scenes(self, feeds: list[Feed]) -> list[Feed]:
+    def scenes(self, feeds: list[Feed]) -> Iterator[Feed]:
         """Made-up frames, with what each subgraph would get of them."""
         scenes = hard_scenes(feeds, sorted(value.name for value in self.given - self._learned))
         later = [value for group in self.groups for value in group.inputs if value not in self.given]
-        if not scenes or not later:
-            return scenes
-        replay, completed = self.replay(later), []
+        return self._completed(scenes, later) if later else scenes
+
+    def _completed(self, scenes: Iterator[Feed], later: Sequence[Value]) -> Iterator[Feed]:
+        replay = None
         for scene in scenes:
+            replay = replay or self.replay(later)
             try:
                 values = replay.run(scene, [subgraph.float_results for subgraph in self.subgraphs])
             except Exception:  # ONNX Runtime's errors have no common base. The model need not take a made-up frame
                 continue
-            completed += [scene | values] if all(np.isfinite(array).all() for array in values.values()) else []
-        return completed
+            if all(np.isfinite(array).all() for array in values.values()):
+                yield scene | values
 
 
 def _named(values: Sequence[Value], frame: Frame) -> Feed:

@@ -1,6 +1,6 @@
 """Makes, from photographs, the scenes that every camera meets and few calibration sets hold."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from .subgraph import Feed
 CHANNEL_COUNTS = (1, 3, 4)
 SMALLEST_SIDE = 16
 SMOOTHNESS = 0.5  # the correlation of neighbouring pixels, which is above 0.9 in photographs and 0 in noise
+SMOOTH_SIDE = 1024  # of the middle part, in which that is measured
 
-# Each maps brightness, from 0 to 1.
-SCENES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+Scene = Callable[[np.ndarray], np.ndarray]  # maps brightness, from 0 to 1
+SCENES: dict[str, Scene] = {
     "night": lambda light: light / 25,
     "covered lens": lambda light: light * 0,
     "fog": lambda light: 0.65 + light / 8,
@@ -19,18 +20,21 @@ SCENES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def hard_scenes(feeds: Sequence[Feed], names: Iterable[str]) -> list[Feed]:
+def hard_scenes(feeds: Sequence[Feed], names: Iterable[str]) -> Iterator[Feed]:
     """Copies of some frames in which those of the named tensors that hold photographs show such a scene."""
     levels = {name: found for name in names if (found := black_and_white([feed[name] for feed in feeds]))}
-    scenes = []
     for index, scene in enumerate(SCENES.values() if levels else ()):
-        scenes.append(feed := dict(feeds[index * len(feeds) // len(SCENES)]))
-        for name, (black, white) in levels.items():
-            span = np.where(white > black, white - black, 1)
-            light = np.rint(255 * scene((feed[name] - black) / span)) / 255
-            values = black + light * (white - black)
-            feed[name] = (values if feed[name].dtype.kind == "f" else np.rint(values)).astype(feed[name].dtype)
-    return scenes
+        feed = feeds[index * len(feeds) // len(SCENES)]
+        yield feed | {name: _shown(feed[name], scene, *ends) for name, ends in levels.items()}
+
+
+def _shown(image: np.ndarray, scene: Scene, black: np.ndarray, white: np.ndarray) -> np.ndarray:
+    light = scene((image - black) / np.where(white > black, white - black, 1))
+    np.rint(np.multiply(light, 255, out=light), out=light)
+    light /= 255
+    light *= white - black
+    light += black
+    return (light if image.dtype.kind == "f" else np.rint(light)).astype(image.dtype, copy=False)
 
 
 def black_and_white(images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | None:
@@ -53,6 +57,10 @@ def black_and_white(images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarra
 
 
 def _is_smooth(images: Sequence[np.ndarray], axis: int, plane: tuple[int, int]) -> bool:
-    some = [image.astype(np.float32) for image in images[:4]]
+    some = [_middle(image).astype(np.float32) for image in images[:4]]
     change = sum(float(np.mean(np.diff(image, axis=axis) ** 2)) for image in some)
     return change < 2 * (1 - SMOOTHNESS) * sum(float(image.var(plane).mean()) for image in some)
+
+
+def _middle(image: np.ndarray) -> np.ndarray:
+    return image[tuple(slice(max(size - SMOOTH_SIDE, 0) // 2, (size + SMOOTH_SIDE) // 2) for size in image.shape)]

@@ -23,7 +23,7 @@ class Reading(NamedTuple):
     high: np.ndarray
     sums: np.ndarray  # of the values, their squares, those that are not zero, and those of them that are faint
     whole: bool
-    sample: np.ndarray
+    sample: np.ndarray | None
 
     @property
     def finite(self) -> bool:
@@ -61,22 +61,24 @@ class Summary:
         self.specimens = np.zeros((0, channels))  # some rows as they were, if the tensor may be an image
         self._sums = np.zeros((4, channels))
 
-    def read(self, values: np.ndarray) -> Reading | None:
+    def read(self, values: np.ndarray, seed: int = 0) -> Reading | None:
         if not values.size:
             return None
         rows = values.reshape(-1, self.channels)
         low, high = _extremes(rows)
         sample = rows
         if len(rows) > MOMENT_ROWS:
-            sample = rows[np.random.default_rng(self.frames).integers(len(rows), size=MOMENT_ROWS)]
+            sample = rows[np.random.default_rng(seed).integers(len(rows), size=MOMENT_ROWS)]
         sample, reach = sample.astype(np.float64), np.maximum(-low, high)
         active = np.count_nonzero(sample, 0)
         faint = active - np.count_nonzero(sample > FAINT * reach.max(), 0) if low.min() >= 0 else 0 * active
         sums = np.array([sample.sum(0), np.einsum("rc,rc->c", sample, sample), active, faint])
         sums *= len(rows) / len(sample)
         sums[1] = np.maximum(sums[1], reach**2)  # the sample may have missed a lone peak
-        whole = self.whole and all(np.array_equal(part, np.rint(part)) for part in (low, high, sample))
-        return Reading(values.shape, len(rows), low, high, sums, whole, sample[: len(sample) * self._takes_specimens])
+        whole = all(np.array_equal(part, np.rint(part)) for part in (low, high, sample))
+        return Reading(
+            values.shape, len(rows), low, high, sums, whole, sample if self.channels <= SPECIMEN_CHANNELS else None
+        )
 
     def add(self, reading: Reading | None) -> None:
         if reading is None:
@@ -89,14 +91,11 @@ class Summary:
         self.below.add(-reading.low, self.frames, reading.sums[1])
         self.above.add(reading.high, self.frames, reading.sums[1])
         self.low, self.high = np.minimum(self.low, reading.low), np.maximum(self.high, reading.high)
-        self.specimens = np.vstack([self.specimens, reading.sample])
+        if reading.sample is not None and len(self.specimens) < SPECIMEN_ROWS:
+            self.specimens = np.vstack([self.specimens, reading.sample])
         self._sums += reading.sums
         self.rows += reading.rows
         self.frames += 1
-
-    @property
-    def _takes_specimens(self) -> bool:
-        return self.channels <= SPECIMEN_CHANNELS and len(self.specimens) < SPECIMEN_ROWS
 
     @property
     def size(self) -> int:

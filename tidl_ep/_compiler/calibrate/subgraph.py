@@ -150,10 +150,12 @@ def _agree(expected: np.ndarray, actual: np.ndarray) -> bool:
         # The last bits of a float often decide a 16-bit code.
         differing = np.abs(expected.astype(np.int32) - actual) > 1 if expected.dtype == np.int16 else expected != actual
         return bool(np.count_nonzero(differing) <= _MAX_DIFFERING_INTEGERS * expected.size)
-    finite = np.isfinite(expected)
-    signal = expected[finite].astype(np.float64)
-    tolerance = _MAX_DISAGREEMENT * np.sum(signal**2) + expected.size * float(np.finfo(FLOAT).eps) ** 2
-    return bool(np.sum((signal - actual[finite]) ** 2) <= tolerance)
+    if not (finite := np.isfinite(expected)).all():
+        expected, actual = expected[finite], actual[finite]
+    signal, noise = (
+        np.einsum("i,i", part.ravel(), part.ravel(), dtype=float) for part in (expected, expected - actual)
+    )
+    return bool(noise <= _MAX_DISAGREEMENT * signal + finite.size * float(np.finfo(FLOAT).eps) ** 2)
 
 
 def _nudged(frame: Frame) -> Frame:

@@ -1,5 +1,7 @@
 """Runs a subgraph's frames in float, and keeps the statistics of every tensor."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ..graph.editing import copy_graph
@@ -8,6 +10,7 @@ from ..graph.ir import FLOAT, Graph, Tensor
 from ..graph.queries import expiring
 from ..graph.running import Frame, as_prescribed
 from ..lower.ops.detection import add_stand_ins
+from .bands import band_of, saves_memory
 from .prescribed import settle_prescribed
 from .routes import trace_routes
 from .statistics import Peaks, Reading, Summary, clipped_energy
@@ -25,15 +28,36 @@ class Survey:
         self.graph, self.needs_headroom = copy_graph(graph), graph.needs_headroom
         self.output_count = len(graph.outputs)  # any others are only measured
         add_stand_ins(self.graph)
-        self.routes = trace_routes(self.graph, largest)
+        self._banded = saves_memory(self.graph, largest)
+        self.routes = trace_routes(self.graph, self._excerpt(largest, 0))
         settle_prescribed(self.graph, self.routes)
         self.frames: list[Frame] = []  # the user's
-        self.scenes: list[Frame] = []  # made from those
+        self.excerpts: list[Frame] = []  # the same, or a band of each
+        self.scenes: list[Frame] = []  # made from those, and cut likewise
         self.statistics = {t: Summary(t.channels or 1) for t in self.graph.tensors() if t.dtype == FLOAT}
         for tensor, summary in self.statistics.items():
             if tensor.constant is not None:
                 summary.add(summary.read(tensor.constant))
-        self.executable = Executable(as_prescribed(self.graph))
+        self._prescribed = as_prescribed(self.graph)
+        self.frame_bytes = self.executable.arena_bytes(largest)
+
+    @cached_property
+    def executable(self) -> Executable:
+        return Executable(self._prescribed, any_size=self._banded)
+
+    def finish(self) -> None:
+        """Gives back the memory that whole frames took."""
+        if self._banded:
+            vars(self).pop("executable", None)
+
+    @property
+    def excerpt_share(self) -> float:
+        """Of the frames' elements."""
+        whole, part = (sum(array.size for frame in side for array in frame) for side in (self.frames, self.excerpts))
+        return part / whole if whole else 1.0
+
+    def _excerpt(self, frame: Frame, number: int) -> Frame:
+        return band_of(frame, number) if self._banded else frame
 
     @property
     def shapes(self) -> dict[Tensor, tuple[int, ...]]:
@@ -42,26 +66,29 @@ class Survey:
 
     @property
     def live_bytes(self) -> int:
-        """The most that one frame's float tensors take at a time."""
+        """The most that one excerpt's float tensors take at a time."""
         live = peak = 1
         for layer, expired in expiring(self.graph).items():
             live += sum(self.statistics[tensor].size for tensor in layer.outputs if tensor in self.statistics)
             peak = max(peak, live)
             live -= sum(self.statistics[t].size for t in expired if t in self.statistics and t not in self.graph.inputs)
-        return FLOAT.itemsize * peak
+        return max(int(FLOAT.itemsize * peak * self.excerpt_share), 1)
 
-    def read(self, frame: Frame) -> Readings:
+    def read(self, frame: Frame, number: int = 0) -> Readings:
+        """Each number samples other rows."""
         readings: Readings = {}
 
         def observe(tensor: Tensor, values: np.ndarray) -> None:
             if tensor in self.statistics:
-                readings[tensor] = self.statistics[tensor].read(values)
+                readings[tensor] = self.statistics[tensor].read(values, number)
 
         self.executable.run(frame, observe=observe)
         return readings
 
     def add(self, frame: Frame, readings: Readings, is_scene: bool = False) -> None:
-        (self.scenes if is_scene else self.frames).append(frame)
+        kept = self.scenes if is_scene else self.excerpts
+        kept.append(self._excerpt(frame, len(kept)))
+        self.frames += [] if is_scene else [frame]
         for tensor, reading in readings.items():
             summary = self.statistics[tensor]
             summary.add(_tamed(reading, summary) if is_scene and reading else reading)

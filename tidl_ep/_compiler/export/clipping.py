@@ -72,7 +72,7 @@ def _count_codes(
             counts[value] += (study.importance[tensor] * units**2) @ by_channel / len(codes)
 
     for _, survey in study.parts:
-        frames = evenly_spaced(survey.frames, MOST_FRAMES)
+        frames = evenly_spaced(survey.excerpts, MOST_FRAMES)
         for done, frame in enumerate(frames):
             progress("Weighing clipping", done, len(frames))
             survey.executable.run(frame, observe=observe)

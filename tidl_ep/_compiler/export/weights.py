@@ -63,7 +63,7 @@ def _fit(
     frame = max(earlier.frames, key=lambda frame: sum(array.size for array in frame))
     survey = Survey(lower(group), frame)
     survey.add(frame, survey.read(frame))
-    survey.frames, survey.scenes = earlier.frames, earlier.scenes
+    survey.frames, survey.excerpts, survey.scenes = earlier.frames, earlier.excerpts, earlier.scenes
     holders, producers = holders_in(group, survey), survey.graph.producers()
     layers: dict[Layer, Product] = {}
     for product in products:

@@ -35,11 +35,12 @@ class LayerProfile:
 class Executable:
     """A graph with its weights packed. Quantized inputs, outputs and observed tensors are raw codes."""
 
-    def __init__(self, graph: Graph, isa: str | None = None) -> None:
+    def __init__(self, graph: Graph, isa: str | None = None, any_size: bool = False) -> None:
+        """With `any_size`, the sizes that tensors declare do not bind."""
         self._tensors = list(graph.tensors())
         self._inputs = list(graph.inputs)
         self._layers = list(graph.layers)
-        self._network = _engine.Network(_encode(graph), isa or "")
+        self._network = _engine.Network(_encode(graph, any_size), isa or "")
 
     def run(
         self,
@@ -77,18 +78,19 @@ def _dense(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     return [np.require(array, requirements=["C", "A"]) for array in arrays]
 
 
-def _encode(graph: Graph) -> "_engine._Graph":
+def _encode(graph: Graph, any_size: bool = False) -> "_engine._Graph":
     indices = {tensor: index for index, tensor in enumerate(graph.tensors())}
     return (
-        [_encode_tensor(tensor) for tensor in indices],
+        [_encode_tensor(tensor, any_size) for tensor in indices],
         [_encode_layer(layer, indices) for layer in graph.layers],
         [indices[tensor] for tensor in graph.inputs],
         [indices[tensor] for tensor in graph.outputs],
     )
 
 
-def _encode_tensor(tensor: Tensor) -> "_engine._Tensor":
-    declared = tensor.shape if tensor.constant is None else tensor.constant.shape
+def _encode_tensor(tensor: Tensor, any_size: bool) -> "_engine._Tensor":
+    own = (None,) * len(tensor.shape) if any_size else tensor.shape
+    declared = own if tensor.constant is None else tensor.constant.shape
     shape = [-1 if size is None else int(size) for size in declared]
     if (stored := tensor.quantization) is None:
         return tensor.name, np.dtype(tensor.dtype), [], [], shape, tensor.constant

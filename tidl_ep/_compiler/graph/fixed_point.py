@@ -54,7 +54,9 @@ def range_of(form: Quantization) -> Range:
 def codes_of(values: np.ndarray, form: Quantization) -> np.ndarray:
     """As floats."""
     limits = np.iinfo(form.dtype)
-    return np.clip(np.rint(values / form.scales) + form.zero_points.astype(FLOAT), limits.min, limits.max)
+    codes = np.asarray(values / form.scales)
+    np.add(np.rint(codes, out=codes), form.zero_points.astype(FLOAT), out=codes)
+    return np.clip(codes, limits.min, limits.max, out=codes)
 
 
 def same_format(first: Quantization | None, second: Quantization | None) -> bool:

@@ -17,7 +17,7 @@ class LayerRunner:
     def __init__(self, layer: Layer, as_prescribed: bool = True) -> None:
         self.layer, self.inputs = layer, variables(layer)
         layers = _with_roundings(layer) if as_prescribed else [layer]
-        self._executable = Executable(Graph(self.inputs, layer.outputs, layers))
+        self._executable = Executable(Graph(self.inputs, layer.outputs, layers), any_size=True)
 
     def __call__(self, values: Values) -> Values:
         results = self._executable.run([values[tensor] for tensor in self.inputs])

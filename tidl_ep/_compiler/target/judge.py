@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from ..calibrate.recording import Recording
 from ..calibrate.replay import Engine, ancestors, behind
 from ..calibrate.subgraph import Feed
 from ..graph.ir import FLOAT
+from ..parallel import in_parallel
 from ..read.source import Value
 from .accuracy import Figure
 from .measures import Disagreement, Noise
@@ -32,7 +33,9 @@ class Truth(NamedTuple):
 
 
 class Judge:
-    def __init__(self, recording: Recording, used: Sequence[Feed], held_out: Sequence[Feed]) -> None:
+    def __init__(self, recording: Recording, used: Sequence[Feed], held_out: Sequence[Feed], bytes_each: int) -> None:
+        """`bytes_each` is what running one frame takes."""
+        self._bytes_each = bytes_each
         graph, groups = recording.graph, recording.groups
         late = behind(graph, {node for group in groups for node in group.nodes})
         ends = [value for value in graph.outputs if value in late and value in recording.known]
@@ -60,14 +63,18 @@ class Judge:
 
     def figures(self, engines: Sequence[Engine]) -> list[Figure]:
         tallies: dict[tuple[Value, Value], dict[int, Any]] = defaultdict(dict)
-        for number, truth in enumerate(self._truths):
-            results = self._replay.run(truth.feed, engines)
-            for value in self._subjects:
-                for part, expected, actual in self._pairs(value, truth, results[value.name]):
-                    tally = Disagreement() if kind_of(part) is Kind.LABEL else Noise()
-                    (tally.add_selection if value in self._selected else tally.add)(expected, actual)
-                    tallies[value, part][number] = tally
+        for number, counted in enumerate(in_parallel(partial(self._tally, engines), self._truths, self._bytes_each)):
+            for key, tally in counted.items():
+                tallies[key][number] = tally
         return [self._figure(value, part, self._combined(each)) for (value, part), each in tallies.items()]
+
+    def _tally(self, engines: Sequence[Engine], truth: Truth) -> dict[tuple[Value, Value], Any]:
+        results, tallies = self._replay.run(truth.feed, engines), {}
+        for value in self._subjects:
+            for part, expected, actual in self._pairs(value, truth, results[value.name]):
+                tallies[value, part] = tally = Disagreement() if kind_of(part) is Kind.LABEL else Noise()
+                (tally.add_selection if value in self._selected else tally.add)(expected, actual)
+        return tallies
 
     def _combined(self, tallies: Mapping[int, Any]) -> Any:
         """One frame that is louder than all others together would hide how they fare, so they also count alone."""
@@ -86,8 +93,8 @@ class Judge:
             (feed, False) for feed in evenly_spaced(used, MOST_FRAMES - len(held_out))
         ]
         kept = 0
-        for feed, is_held_out in feeds:
-            results = reference.run(feed)
+        everything = in_parallel(reference.run, (feed for feed, _ in feeds), self._bytes_each)
+        for (feed, is_held_out), results in zip(feeds, everything, strict=True):
             outputs = {value.name: results[value.name] for value in self._subjects}
             yield Truth(
                 feed, is_held_out, outputs, {v.name: np.broadcast_to(0, results[v.name].shape) for v in sources}
@@ -114,9 +121,13 @@ class Judge:
 
 
 def _dominant(feeds: Sequence[Feed]) -> int | None:
-    reals = ([array[np.isfinite(array)] for array in feed.values() if array.dtype.kind == "f"] for feed in feeds)
-    powers = [sum(np.square(array, dtype=float).mean() for array in arrays if array.size) for arrays in reals]
+    powers = [sum(_power(array) for array in feed.values() if array.dtype.kind == "f") for feed in feeds]
     return int(np.argmax(powers)) if len(feeds) > 2 and 2 * max(powers) > sum(powers) else None
+
+
+def _power(array: np.ndarray) -> float:
+    values = array.ravel() if np.isfinite(array).all() else array[np.isfinite(array)]
+    return float(np.einsum("i,i", values, values, dtype=float)) / max(values.size, 1)
 
 
 def _estimate(used: list[Any], held_out: list[Any]) -> Any:

@@ -14,6 +14,7 @@ ROUNDING_OF_ZERO = 1e-6  # what float sums in another order may leave where the 
 LEAST_CHANCE = 0.01
 MOST_ROWS = 4096
 MOST_COLUMNS = 64
+PIECE = 2**16  # elements, whose doubles stay in the cache
 
 
 @dataclass
@@ -25,12 +26,14 @@ class Noise:
     count: int = 0
 
     def add(self, expected: np.ndarray, actual: np.ndarray) -> None:
-        expected = np.asarray(expected, np.float64)
         if expected.shape != actual.shape:
             self._add(_energy(expected), max(_energy(expected), _energy(actual)), expected.size)
-        else:
-            finite = np.isfinite(expected)
-            wanted, got = (expected, actual) if finite.all() else (expected[finite], actual[finite])
+            return
+        expected, actual = expected.ravel(), actual.ravel()
+        for start in range(0, expected.size, PIECE):
+            wanted, got = expected[start : start + PIECE].astype(np.float64), actual[start : start + PIECE]
+            if not (finite := np.isfinite(wanted)).all():
+                wanted, got = wanted[finite], got[finite]
             self._add(_energy(wanted), _energy(got - wanted), wanted.size)
 
     def add_selection(self, expected: np.ndarray, actual: np.ndarray) -> None:

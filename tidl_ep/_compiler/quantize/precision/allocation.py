@@ -15,7 +15,7 @@ from ...graph.ir import Layer
 from ..formats.schemes import Scheme
 
 EXCHANGE_RATE = 4.0  # 1 % more time must remove this many per cent of the noise: about 1 dB for 6 %
-NEGLIGIBLE_NOISE = 10 ** (-34 / 10)  # a network that is already this accurate spends less
+NEGLIGIBLE_NOISE = 10 ** (-35 / 10)  # a network that is already this accurate spends less
 DEFAULT_TIME_FACTOR = 1.1
 SHALLOW_ALLOWANCE = 1.1  # on top of that, for depths short of the fastest
 PRICES = np.logspace(6, -14, 201)  # noise for the whole run time

@@ -6,7 +6,7 @@ from ...calibrate.statistics import Statistics
 from ...graph.ir import Layer
 
 LEAST_NOISE = 1e-5  # of a network that hides theirs
-FEWEST_QUERIES = 24  # fewer do not repay the rounding of all keys and values
+FEWEST_QUERIES = 96  # fewer do not repay the rounding of all keys and values
 LONGEST_PRODUCT = 200  # of a usual query's length and a key's, of which a score's error is about 1e-5
 
 

@@ -35,7 +35,7 @@ def uncompensated_shares(survey: Survey, formats: Formats) -> dict[Layer, float]
                 windows = Windows(layer, values.shape, count, random).sample(values)
                 samples.setdefault(layer, []).append(windows / _units(layer, formats))
 
-    for frame in evenly_spaced(survey.frames, FRAMES):
+    for frame in evenly_spaced(survey.excerpts, FRAMES):
         survey.executable.run(frame, observe=observe)
     shares = {layer: _share(np.concatenate(parts, axis=1)) for layer, parts in samples.items()}
     return {layer: share for layer, share in shares.items() if share is not None}

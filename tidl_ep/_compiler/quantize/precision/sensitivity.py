@@ -19,7 +19,7 @@ from ...progress import Progress
 from ..formats.sharing import FormatGroup
 from .costs import Costs
 
-CYCLE_BUDGET = 6e10  # more frames are probed while the cost model keeps the work below this
+CYCLE_BUDGET = 3e10  # more frames are probed while the cost model keeps the work below this
 MOST_FRAMES = 8
 # A dark or blank frame is nearly even, so its rounding errors are the same at every pixel, and harm like a bias.
 MOST_SCENES = 2
@@ -54,10 +54,12 @@ def measure_sensitivity(
         return {}
     size = -(-len(groups) // MOST_PROBES)
     bundles = [groups[start : start + size] for start in range(0, len(groups), size)]
-    frame_cycles = len(bundles) * sum(map(Costs([DEFAULT_CPU], survey.shapes).probing, graph.layers)) / 2
+    frame_cycles = (
+        len(bundles) * sum(map(Costs([DEFAULT_CPU], survey.shapes).probing, graph.layers)) * survey.excerpt_share / 2
+    )
     count = int(np.clip(CYCLE_BUDGET / (frame_cycles + 1), 1, MOST_FRAMES))
     scenes = survey.scenes[: min(MOST_SCENES, count // 4)]
-    frames = evenly_spaced(survey.frames, count - len(scenes)) + scenes
+    frames = evenly_spaced(survey.excerpts, count - len(scenes)) + scenes
     roundings = [{tensor: mask for group in bundle for tensor, mask in group.rounded.items()} for bundle in bundles]
     prober = _Prober(graph, formats, statistics)
     probes = np.zeros((len(frames), len(bundles), 3))
@@ -108,10 +110,10 @@ class _Prober:
             for tensor in runner.layer.outputs:
                 if tensor in rounded:
                     scales = self._formats[tensor].scales
-                    error = _rounding_error(values[tensor], scales * OFF_GRID) * rounded[tensor]
-                    real += _energy(_centred(_rounding_error(clean[tensor], scales)) * rounded[tensor])
+                    error = _rounding_error(values[tensor], scales * OFF_GRID, rounded[tensor])
+                    real += _energy(_centred(_rounding_error(clean[tensor], scales, rounded[tensor])))
                     injected += _energy(error)
-                    values[tensor] = np.asarray(values[tensor] + error)
+                    values[tensor] = np.add(values[tensor], error, out=error)
                     changed.add(tensor)
                 if tensor in changed and tensor in self._energies and values[tensor].shape == clean[tensor].shape:
                     error = values[tensor] - clean[tensor]
@@ -121,8 +123,11 @@ class _Prober:
         return (noise if np.isfinite(noise) else 1.0), real, injected
 
 
-def _rounding_error(values: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    return np.rint(values / scales) * scales - values
+def _rounding_error(values: np.ndarray, scales: np.ndarray, channels: np.ndarray) -> np.ndarray:
+    errors = np.asarray(values / scales)
+    np.multiply(np.rint(errors, out=errors), scales, out=errors)
+    errors -= values
+    return errors if channels.all() else errors * channels
 
 
 def _centred(errors: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ layers too compounds in deep networks. Their ReLUs turn noise into a mean, which
 restores it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -24,10 +24,10 @@ from ...progress import Progress
 from ..formats.schemes import Scheme
 from ..precision import Plan
 from ..settings import Settings
-from .layer import Samples, adopt_prescribed_weights, compensates, fit_weights, keeps_prescribed_weights
+from .layer import Samples, adopt_prescribed_weights, compensates, fit_weights, fitting_bytes, keeps_prescribed_weights
 
 MOST_FRAMES = 32
-MEMORY_BUDGET = 2**30  # bytes of live tensors, of all frames
+MEMORY_BUDGET = 2**29  # bytes of live tensors, of all frames
 WINDOWS_PER_INPUT = 8
 FEWEST_WINDOWS = 2048
 MOST_WINDOWS = 6144
@@ -41,7 +41,7 @@ class Fitter:
         self._graph, self._settings, self._progress = survey.graph, settings, progress
         most = int(np.clip(MEMORY_BUDGET / survey.live_bytes, 1, MOST_FRAMES))
         scenes = evenly_spaced(survey.scenes, most // 4)
-        self._frames = evenly_spaced(survey.frames, most - len(scenes)) + scenes
+        self._frames = evenly_spaced(survey.excerpts, most - len(scenes)) + scenes
         self._fitted: dict[tuple[Layer, np.dtype, Scheme], dict[str, Any]] = {}
 
     def fit(self, plan: Plan) -> Graph:
@@ -60,24 +60,33 @@ class Fitter:
         return result
 
     def _fit_layers(self, keys: Mapping[Layer, tuple[Layer, np.dtype, Scheme]], plan: Plan) -> None:
+        def fit(job: tuple[Layer, Samples | None]) -> tuple[Layer, dict[str, Any]]:
+            layer, samples = job
+            twin, form = replace(layer, attributes=dict(layer.attributes)), plan.formats[layer.inputs[0]]
+            if keeps_prescribed_weights(layer, form):
+                adopt_prescribed_weights(twin, form)
+            else:
+                fit_weights(twin, form, plan.schemes[layer], samples, self._settings)
+            return layer, twin.attributes
+
+        bytes_each = max(map(fitting_bytes, keys), default=1)
+        for layer, attributes in in_parallel(fit, self._sampled(keys, plan), bytes_each):
+            self._fitted[keys[layer]] = attributes
+
+    def _sampled(self, layers: Collection[Layer], plan: Plan) -> Iterator[tuple[Layer, Samples | None]]:
         graph, settings = self._graph, self._settings
-        fitted = {layer for layer in keys if not keeps_prescribed_weights(layer, plan.formats[layer.inputs[0]])}
-        unsampled = len(fitted) if settings.compensate_rounding or settings.correct_bias else 0
+        needs_samples = settings.compensate_rounding or settings.correct_bias
+        waiting = {x for x in layers if needs_samples and not keeps_prescribed_weights(x, plan.formats[x.inputs[0]])}
         floats, expired = [feed(graph, frame) for frame in self._frames], expiring(graph)
         for index, layer in enumerate(graph.layers):
             self._progress("Fitting weights", index, len(graph.layers))
-            if layer in keys:
-                form, scheme = plan.formats[layer.inputs[0]], plan.schemes[layer]
-                twin = replace(layer, attributes=dict(layer.attributes))
-                if layer in fitted:
-                    nudge, with_windows = plan.nudges.get(layer.inputs[0], 0.0), compensates(scheme, settings)
-                    samples = _sample(layer, form, nudge, floats, with_windows) if unsampled > 0 else None
-                    fit_weights(twin, form, scheme, samples, settings)
-                    unsampled -= 1
-                else:
-                    adopt_prescribed_weights(twin, form)
-                self._fitted[keys[layer]] = twin.attributes
-            if unsampled > 0:
+            if layer in waiting:
+                waiting.remove(layer)
+                form, nudge = plan.formats[layer.inputs[0]], plan.nudges.get(layer.inputs[0], 0.0)
+                yield layer, _sample(layer, form, nudge, floats, compensates(plan.schemes[layer], settings))
+            elif layer in layers:
+                yield layer, None
+            if waiting:
                 _advance(layer, floats, expired[layer])
 
 
@@ -94,18 +103,19 @@ def _sample(layer: Layer, form: Quantization, nudge: float, floats: list[Values]
     units = np.tile(scales, weights.shape[1] * weights.shape[2])
     wanted = min(max(WINDOWS_PER_INPUT * weights[0].size, FEWEST_WINDOWS), MOST_WINDOWS, MOST_VALUES // units.size + 1)
     count = -(-wanted // len(floats)) if with_windows else 0
-    random = np.random.default_rng(0)
-    parts, positions = [], 0
-    for exact in (values[layer.inputs[0]] for values in floats):
+
+    def of_frame(number: int) -> Samples | None:
+        exact = floats[number][layer.inputs[0]]
         if not exact.size:
-            continue
+            return None
         rounded = codes_of(exact + nudge if nudge else exact, form)
-        windows = Windows(layer, exact.shape, count, random)
+        windows = Windows(layer, exact.shape, count, np.random.default_rng(number))
         means = windows.mean(rounded, form.zero_points), windows.mean(exact) / units
-        if windows.positions and np.isfinite(means[1]).all():
-            parts.append((windows.sample(rounded, form.zero_points), *means))
-            positions += windows.positions
+        is_usable = windows.positions and np.isfinite(means[1]).all()
+        return Samples(windows.sample(rounded, form.zero_points), *means, windows.positions) if is_usable else None
+
+    parts = list(filter(None, map(of_frame, range(len(floats)))))
     if not parts:
         return None
-    sampled, fixed_means, float_means = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
-    return Samples(sampled, fixed_means, float_means, positions)
+    sampled, means, float_means, positions = zip(*parts, strict=True)
+    return Samples(np.concatenate(sampled, 1), np.concatenate(means, 1), np.concatenate(float_means, 1), sum(positions))

@@ -59,6 +59,13 @@ def compensates(scheme: Scheme, settings: Settings) -> bool:
     return settings.compensate_rounding and scheme.bits < WIDE_DENSE.bits
 
 
+def fitting_bytes(layer: Layer) -> int:
+    """About what the covariances take."""
+    return (
+        FLOAT.itemsize * int(layer.attributes["groups"]) * min(layer.attributes["weights"][0].size, LONGEST_FILTER) ** 2
+    )
+
+
 def fit_weights(layer: Layer, form: Quantization, scheme: Scheme, samples: Samples | None, settings: Settings) -> None:
     """Make the layer's sums over its quantized input as close as they can be to those of the float network."""
     shape, groups = tap_shape(layer), layer.attributes["groups"]
