@@ -4,7 +4,7 @@
 source "$(dirname "$0")/../support/environment.sh"
 source scripts/support/wheels.sh
 export ORT_DISABLE_TELEMETRY=1 OPENBLAS_NUM_THREADS=1
-unset TIDL_EP_ISA
+unset TIDL_EP_ISA OPENBLAS_CORETYPE # either could name instructions that an emulated CPU lacks
 
 stage() { echo "--- $1, at $SECONDS s"; }
 
