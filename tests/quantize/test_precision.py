@@ -5,6 +5,7 @@ import pytest
 from support.onnx_graphs import GraphBuilder
 from support.quantizing import Job, chain, convs, stored_type
 
+from tidl_ep._compiler.calibrate.probing import output_parts
 from tidl_ep._compiler.quantize.formats.schemes import Scheme
 from tidl_ep._compiler.quantize.precision import sensitivity
 from tidl_ep._compiler.quantize.precision.allocation import Offer, Option, Width, within_budget
@@ -76,7 +77,7 @@ def fragile_scores(dead_branch=False):
 def test_each_part_of_an_output_is_judged_on_its_own_scale(monkeypatch, probes):
     monkeypatch.setattr(sensitivity, "MOST_PROBES", probes)
     job = fragile_scores()
-    assert sorted(part.channels for part in sensitivity.output_parts(job.graph)) == [1, 4]
+    assert sorted(part.channels for part in output_parts(job.graph)) == [1, 4]
     types = {len(layer.attributes["bias"]): stored_type(layer.inputs[0]) for layer in convs(job.quantize())}
     assert (types[1], types[48]) == ("int16", "uint8")
 

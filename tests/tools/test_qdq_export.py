@@ -177,6 +177,13 @@ def test_a_loud_channel_is_clipped_where_no_scale_can_be_folded():
     assert file.formats["loud:0"][0] * 255 < 10
 
 
+def test_a_loud_channel_that_matters_is_not_clipped():
+    g = GraphBuilder()
+    x = g.op("Conv", g.input([1, 8, 16, 16]), np.diag([1.0] * 7 + [30.0]).reshape(8, 8, 1, 1))
+    file = File(g.model(g.op("Conv", g.op("Softplus", x, name="loud"), g.weights(4, 8, 1, 1))), g.frames())
+    assert file.formats["loud:0"][0] * 255 > 29 and file.db(g.feeds()) > 30
+
+
 def test_spelt_out_layers_have_no_pair_inside():
     g = GraphBuilder(13)
     x = g.op("MatMul", g.input([1, 6, 8]), g.weights(8, 8), name="start")

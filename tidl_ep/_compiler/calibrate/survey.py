@@ -29,7 +29,7 @@ class Survey:
         self.output_count = len(graph.outputs)  # any others are only measured
         add_stand_ins(self.graph)
         self._banded = saves_memory(self.graph, largest)
-        self.routes = trace_routes(self.graph, self._excerpt(largest, 0))
+        self.routes = trace_routes(self.graph, self.excerpt(largest, 0))
         settle_prescribed(self.graph, self.routes)
         self.frames: list[Frame] = []  # the user's
         self.excerpts: list[Frame] = []  # the same, or a band of each
@@ -56,7 +56,7 @@ class Survey:
         whole, part = (sum(array.size for frame in side for array in frame) for side in (self.frames, self.excerpts))
         return part / whole if whole else 1.0
 
-    def _excerpt(self, frame: Frame, number: int) -> Frame:
+    def excerpt(self, frame: Frame, number: int) -> Frame:
         return band_of(frame, number) if self._banded else frame
 
     @property
@@ -87,7 +87,7 @@ class Survey:
 
     def add(self, frame: Frame, readings: Readings, is_scene: bool = False) -> None:
         kept = self.scenes if is_scene else self.excerpts
-        kept.append(self._excerpt(frame, len(kept)))
+        kept.append(self.excerpt(frame, len(kept)))
         self.frames += [] if is_scene else [frame]
         for tensor, reading in readings.items():
             summary = self.statistics[tensor]

@@ -5,7 +5,8 @@ study      surveys the frames on the lowered graph, in which every ONNX tensor i
 placement  which nodes are quantized, which tensors get a pair, and which of them share a format
 channels   which channels can be rescaled without changing the model, and the constants that make up for it
 formats    each tensor's one scale, and the channel scales that fill it best
-clipping   narrower formats, of which the judge picks the best
+trials     what formats cost at the outputs, which decides between them
+clipping   narrower formats for the noisiest tensors, and wider ones for the quietest
 weights    the integer weights and biases
 pairs      the nodes that say all this in ONNX
 """
@@ -25,17 +26,18 @@ from ..target.accuracy import Figure
 from .channels import Channels
 from .clipping import clipped_formats
 from .document import Document
-from .formats import choose_formats
+from .formats import Room, choose_formats
 from .judge import Judge
 from .pairs import with_pairs
 from .placement import place
 from .prepare import prepared
 from .profiles import Profile
 from .study import Study
+from .trials import Trials
 from .weights import fit_products
 
 JUDGED_FRAMES = 8
-CLIPPING_TOLL = 0.5  # dB that each bolder offer must gain, since other frames may lose more to it
+LESS_ROOM_TOLL = 1.1  # the factor by which ranges without room must gain, since other frames may lose more to it
 
 
 class FloatNode(NamedTuple):
@@ -70,18 +72,21 @@ def export_model(
         reason = next(iter(placement.floats.values()), "it computes nothing in float32; export its float32 form")
         raise Error(f"nothing in the model can be quantized: {reason}")
     channels = Channels(study, placement)
-    formats, units = choose_formats(study, placement, channels, profile)
-    offers = [formats, *clipped_formats(study, placement, channels, units, formats, profile, progress)]
+    trials = Trials(study, channels, progress)
+    offers = [choose_formats(study, placement, channels, profile, room) for room in Room]
+    wholes = [
+        trials.unfolded({value: formats[value] for value in placement.rounded}, units) for formats, units in offers
+    ]
+    formats, units = offers[
+        int(np.argmin(trials.noises(wholes, JUDGED_FRAMES) * LESS_ROOM_TOLL ** np.arange(len(offers))))
+    ]
+    formats = clipped_formats(study, placement, channels, trials, units, formats, profile, progress)
     channels.fold(units)
 
-    judge = Judge(
-        model, study.held_out + evenly_spaced(study.used, max(JUDGED_FRAMES - len(study.held_out), 1)), libraries
-    )
-    scores = [judge.worst_db(with_pairs(document, placement, offer, None, profile)) for offer in offers]
-    formats = offers[int(np.argmax(scores - CLIPPING_TOLL * np.arange(len(offers))))]
+    judge = Judge(model, study.held_out or evenly_spaced(study.used, JUDGED_FRAMES), libraries)
     result = with_pairs(
         document, placement, formats, fit_products(study, placement, formats, profile, progress), profile
     )
-    figures = judge.figures(result, len(study.held_out) or None)
+    figures = judge.figures(result)
     floats = [FloatNode(node.name, node.op_type, reason) for node, reason in placement.floats.items()]
     return Exported(result, len(placement.nodes), floats, len(study.held_out), figures)

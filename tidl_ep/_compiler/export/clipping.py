@@ -1,28 +1,34 @@
-"""Offers formats that cut off a tensor's largest values.
+"""Narrows the formats that gain by cutting off their tensors' largest values, and widens those that hardly matter.
 
-The compiler never does, since it has a range for each channel. With one scale that cannot be folded, a loud channel
+The compiler never cuts, since it has a range for each channel. With one scale that cannot be folded, a loud channel
 that matters little may leave no codes for a quiet one that matters much.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ..._sampling import evenly_spaced
-from ..graph.fixed_point import NARROW, Range, format_for
+from ..graph.fixed_point import NARROW, Range, format_for, same_format
 from ..graph.ir import FLOAT, Quantization, Tensor
 from ..progress import Progress
+from ..quantize.precision.headroom import stretches
+from ..quantize.precision.sensitivity import Sensitivity
 from ..read.source import Value
 from .channels import Channels
 from .formats import Formats, format_within, is_symmetric
 from .placement import Placement
 from .profiles import Profile
 from .study import Study
+from .trials import Trial, Trials
 
-CLIPPING_WEIGHTS = (16.0, 2.0)  # what an error of clipping counts beside one of rounding, for each offer
+CLIPPING_WEIGHTS = (1024, 64, 8, 1, 1 / 8, 1 / 64)  # what an error of clipping counts beside one of rounding
 SHARES = 2.0 ** -(np.arange(21) / 4)  # of the range on either side of zero
 MOST_FRAMES = 12
+SCREENING_FRAMES = 2
+MOST_TRIED = 24  # formats, the noisiest first
+CLIPPING_TOLL = 5e-5  # the noise that each narrower one must remove, since other frames may lose as much to it
 CODES = 256
 
 
@@ -30,28 +36,57 @@ def clipped_formats(
     study: Study,
     placement: Placement,
     channels: Channels,
+    trials: Trials,
     units: np.ndarray,
     formats: Formats,
     profile: Profile,
     progress: Progress,
-) -> Iterator[Formats]:
+) -> Formats:
     """Results are left whole: their largest values are the ones that are looked for."""
     inner = {value for node in placement.body for value in node.reads if value.producer and not value.is_output}
     whole = {leader for value, leader in placement.pairs.items() if value not in inner}
-    values = [value for value in placement.rounded if placement.pairs[value] not in whole]
-    counts = _count_codes(
-        study, {value: (formats[value], units[channels.classes_of(value)]) for value in values}, progress
-    )
-    histograms: dict[Value, np.ndarray] = defaultdict(lambda: np.zeros(CODES))
-    for value, histogram in counts.items():
-        histograms[placement.pairs[value]] += histogram
-    symmetric = is_symmetric(placement, profile)
+    members = defaultdict[Value, list[Value]](list)
+    for value in placement.rounded:
+        members[placement.pairs[value]].append(value)
+
+    def trial(leader: Value, form: Quantization) -> Trial:
+        return trials.unfolded(dict.fromkeys(members[leader], form), units)
+
+    leaders = [leader for leader in members if leader not in whole]
+    noises = trials.noises([trial(leader, formats[leader]) for leader in leaders], SCREENING_FRAMES)
+    noisy = [leaders[i] for i in np.argsort(-noises, kind="stable")[:MOST_TRIED] if noises[i] > CLIPPING_TOLL]
+    steps = {
+        value: (formats[value], units[channels.classes_of(value)]) for leader in noisy for value in members[leader]
+    }
+    counts, symmetric = _count_codes(study, steps, progress), is_symmetric(placement, profile)
+    offers = {
+        leader: _narrower(
+            np.sum([counts[v] for v in members[leader]], axis=0), formats[leader], profile, symmetric[leader]
+        )
+        for leader in noisy
+    }
+    tried = iter(trials.noises([trial(leader, form) for leader in noisy for form in offers[leader]], MOST_FRAMES))
+    best = {
+        leader: forms[np.argmin([next(tried) + CLIPPING_TOLL * rank for rank in range(len(forms))])]
+        for leader, forms in offers.items()
+    }
+    sensitivities = {leader: Sensitivity(noise, 1.0) for leader, noise in zip(leaders, noises, strict=True)}
+    for leader, factor in stretches(sensitivities, min(noises.sum(), CLIPPING_TOLL) + CLIPPING_TOLL).items():
+        best.setdefault(leader, _wider(formats[leader], factor, profile))
+    return {value: best.get(leader, formats[value]) for value, leader in placement.pairs.items()}
+
+
+def _wider(form: Quantization, factor: float, profile: Profile) -> Quantization:
+    return replace(form, scales=form.scales * FLOAT.type(int(factor) if profile.power_of_two else factor))
+
+
+def _narrower(histogram: np.ndarray, form: Quantization, profile: Profile, symmetric: bool) -> list[Quantization]:
+    """The format itself, and ever bolder ones."""
+    forms = [form]
     for weight in CLIPPING_WEIGHTS:
-        best = {
-            leader: _best(histogram, formats[leader], weight, profile, symmetric[leader])
-            for leader, histogram in histograms.items()
-        }
-        yield {value: best.get(leader, formats[value]) for value, leader in placement.pairs.items()}
+        if not same_format(offer := _best(histogram, form, weight, profile, symmetric), forms[-1]):
+            forms.append(offer)
+    return forms
 
 
 def _count_codes(

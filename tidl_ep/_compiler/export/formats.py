@@ -1,6 +1,7 @@
 """Gives each pair one scale, and each class of channels the unit in which it fills that scale's range best."""
 
 from collections import defaultdict
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from ..calibrate.extracts import Extract
 from ..graph.fixed_point import NARROW, Range, format_for
 from ..graph.ir import FLOAT, Quantization
-from ..quantize.ranges.search import UNBOUNDED, function_bounds, saturated_bounds, search_range
+from ..quantize.ranges.search import UNBOUNDED, function_bounds, plain_range, saturated_bounds, search_range
 from ..read.source import Value
 from .channels import PINNED, Channels
 from .patterns import Function, is_pointwise
@@ -25,8 +26,16 @@ SMALLEST_UNIT = 2.0**-16  # beside the largest, which keeps the folded weights o
 SLACK = 1 + 1e-5  # keeps float rounding from tipping a scale over a power of two
 GRID = 1025
 FLAT = 2.0**-10  # of an activation's own range: a quarter of its step
+MANY_VALUES = 2**14  # with fewer, the next frame is likely to pass the largest
 
 SIGNED = np.dtype(np.int8)
+
+
+class Room(Enum):
+    """What a range holds beyond the values that calibration saw."""
+
+    SEARCHED = auto()  # as in the compiler, for each channel that can be rescaled
+    NONE = auto()  # one range from the least value to the largest, and no channel rescaled
 
 
 class _Needs(NamedTuple):
@@ -38,13 +47,13 @@ class _Needs(NamedTuple):
 
 
 def choose_formats(
-    study: Study, placement: Placement, channels: Channels, profile: Profile
+    study: Study, placement: Placement, channels: Channels, profile: Profile, room: Room
 ) -> tuple[Formats, np.ndarray]:
     """The formats hold once the units, one for each class, are folded in."""
     members = defaultdict[Value, list[Value]](list)
     for value in placement.rounded:
         members[placement.pairs[value]].append(value)
-    spans = {value: _search(study, value, channels) for value in placement.rounded}
+    spans = {value: _search(study, value, channels, room) for value in placement.rounded}
     for function in placement.functions:
         if function.source in spans and (channels.classes_of(function.source) == PINNED).all():
             spans[function.source] = _without_flat_ends(study, function, spans[function.source])
@@ -59,6 +68,7 @@ def choose_formats(
     units = _choose_units(
         _Needs(*(column[needs.steps > 0] for column in needs)), len(members), *_limits(study, channels, spans), profile
     )
+    units = np.ones_like(units) if room is Room.NONE else units
 
     formats: Formats = {}
     symmetric = is_symmetric(placement, profile)
@@ -81,9 +91,11 @@ def format_within(profile: Profile, values: np.ndarray, symmetric: bool) -> Quan
     return Quantization(SIGNED, form.scales, 0 * form.zero_points) if symmetric and form.zero_points.any() else form
 
 
-def _search(study: Study, value: Value, channels: Channels) -> Range:
+def _search(study: Study, value: Value, channels: Channels, room: Room) -> Range:
     tensor = study.holders[value].tensor
     summary, producer = study.statistics[tensor], study.producers.get(tensor)
+    if room is Room.NONE and summary.rows * summary.channels >= MANY_VALUES:
+        return plain_range(summary)
     bounds = saturated_bounds(summary, function_bounds(producer) if producer else UNBOUNDED)
     return search_range(summary, study.importance[tensor], bounds, len(set(channels.classes_of(value))) > 1).span
 

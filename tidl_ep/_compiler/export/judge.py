@@ -18,11 +18,10 @@ class Judge:
         self._feeds = [{entry.name: feed[entry.name] for entry in session.get_inputs()} for feed in feeds]
         self._expected = [session.run(None, feed) for feed in self._feeds]
 
-    def figures(self, model: onnx.ModelProto, frames: int | None = None) -> list[Figure]:
-        """On the first so many frames, or on all."""
+    def figures(self, model: onnx.ModelProto) -> list[Figure]:
         session = literal_session(model, self._libraries)
         measures: dict[str, Noise | Disagreement] = {}
-        for feed, results in zip(self._feeds[:frames], self._expected, strict=False):
+        for feed, results in zip(self._feeds, self._expected, strict=True):
             for name, expected, actual in zip(self._names, results, session.run(None, feed), strict=True):
                 if isinstance(expected, np.ndarray) and expected.dtype != object:
                     measures.setdefault(name, Noise() if expected.dtype.kind == "f" else Disagreement()).add(
@@ -32,6 +31,3 @@ class Judge:
             Figure(name, None, m.db, m.agreement if isinstance(m, Disagreement) else None, True)
             for name, m in measures.items()
         ]
-
-    def worst_db(self, model: onnx.ModelProto) -> float:
-        return min((figure.db for figure in self.figures(model)), default=0.0)

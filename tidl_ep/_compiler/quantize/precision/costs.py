@@ -6,6 +6,7 @@ The methods and their rates are the engine's, from the descriptors of kernel fam
 import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ FLOAT_TRAFFIC = 3  # times what 16 bits add to 8
 class Costs:
     def __init__(self, families: Sequence[str], shapes: Mapping[Tensor, tuple[int, ...]]) -> None:
         self._families, self._shapes = families, shapes
-        rates = [_engine.known_families()[family] for family in families]
+        rates: list[Mapping[str, Any]] = [_engine.known_families()[family] for family in families]
         self._rates = {name: fmean(each[name] for each in rates) for name in rates[0]}
 
     def integer_conv(self, layer: Layer, scheme: Scheme, wide_input: bool) -> float:
