@@ -131,15 +131,17 @@ def _open_xnnpack(model: Path, folder: Path, threads: int) -> Runner:
     return lambda _: run(**frame)
 
 
-def _open_ours(model: Path, folder: Path, threads: int, provider: str = "TIDLExecutionProvider", **more: int) -> Runner:
+def _open_ours(
+    model: Path, folder: Path, threads: int, provider: str = "TIDLExecutionProvider", **more: object
+) -> Runner:
     import tidl_ep  # noqa: F401
 
     providers = [(provider, {"artifacts_folder": str(folder), **more}), "CPUExecutionProvider"]
     return partial(ort.InferenceSession(model, _settings(threads), providers=providers, enable_fallback=0).run, None)
 
 
-def _compile_ours(bits: int, model: Path, frames: list[Frame], folder: Path) -> None:
-    options = {"tensor_bits": bits, "advanced_options:calibration_frames": len(frames)}
+def compile_with_tidl(model: Path, frames: list[Frame], folder: Path, **more: object) -> None:
+    options = {"advanced_options:calibration_frames": len(frames), **more}
     run = _open_ours(model, folder, 0, "TIDLCompilationProvider", **options)
     for frame in frames:
         run(frame)
@@ -152,7 +154,7 @@ ENGINES = {
     "ort-int7": Engine(partial(quantize_with_ort, reduce_range=True), _open_quantized),
     "openvino-int8": Engine(_quantize_with_openvino, _open_openvino),
     "xnnpack-int8": Engine(_quantize_for_xnnpack, _open_xnnpack, only_timed=True),
-    "tidl": Engine(partial(_compile_ours, 8), _open_ours),
-    "tidl-16": Engine(partial(_compile_ours, 16), _open_ours),
+    "tidl": Engine(compile_with_tidl, _open_ours),
+    "tidl-16": Engine(partial(compile_with_tidl, tensor_bits=16), _open_ours),
 }
 PEERS = [name for name in ENGINES if not name.startswith("tidl")]

@@ -17,7 +17,7 @@ from typing import Any
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
-from engines import ENGINES, quantize_with_ort
+from engines import compile_with_tidl, quantize_with_ort
 from frames import calibration_frames
 from onnxruntime.quantization import QuantType
 
@@ -35,13 +35,13 @@ ACTIVATIONS = {"ort-uint8": QuantType.QUInt8, "ort-int8": QuantType.QInt8}
 Job = dict[str, str | None]
 
 
-def prepare(model: Path, folder: Path, free_size: int) -> dict[str, Job]:
+def prepare(model: Path, folder: Path, free_size: int, target: str | None) -> dict[str, Job]:
     """What is already in the folder is used again."""
     frames, frame, artifacts = calibration_frames(model, free_size), folder / "frame.npz", folder / "tidl"
     artifacts.mkdir(parents=True, exist_ok=True)
     np.savez(frame, allow_pickle=False, **frames[0])
     if not any(artifacts.iterdir()):
-        ENGINES["tidl"].prepare(model, frames, artifacts)
+        compile_with_tidl(model, frames, artifacts, **({"target_cpu": target} if target else {}))
     jobs: dict[str, Job] = {"tidl": {"model": str(model), "artifacts": str(artifacts), "frame": str(frame)}}
     for name, activations in ACTIVATIONS.items():
         if not (quantized := folder / name / "int8.onnx").exists():
@@ -90,6 +90,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL")
     parser.add_argument("--cores", nargs="+", default=list(CORES), choices=CORES)
+    parser.add_argument("--target", metavar="CPU", help="compile with this target_cpu")
     parser.add_argument("--layers", action="store_true", help="also each layer; profiling then adds to the totals")
     parser.add_argument("--free-size", type=int, default=224, help="for sizes that a model without frames leaves open")
     parser.add_argument("--keep", type=Path, help="compile once, into KEEP/MODEL/ENGINE")
@@ -98,7 +99,10 @@ def main() -> None:
         parser.error("the aarch64 build is missing; run scripts/check.sh target")
     with tempfile.TemporaryDirectory() as scratch:
         folder, profile = arguments.keep or Path(scratch), f"{scratch}/profile" if arguments.layers else None
-        jobs = {path.stem: prepare(path, folder / path.stem, arguments.free_size) for path in arguments.models}
+        jobs = {
+            path.stem: prepare(path, folder / path.stem, arguments.free_size, arguments.target)
+            for path in arguments.models
+        }
         for core in arguments.cores:
             found = iter(emulate(core, [job | {"profile": profile} for own in jobs.values() for job in own.values()]))
             report(core, {model: {engine: next(found) for engine in own} for model, own in jobs.items()})

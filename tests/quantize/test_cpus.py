@@ -9,6 +9,9 @@ from support.quantizing import Job, chain, convs
 
 import tidl_ep
 from tidl_ep._compiler.graph.engine import serialize
+from tidl_ep._compiler.quantize.formats.schemes import BYTES, SUMMABLE_DENSE, WIDE_DENSE
+from tidl_ep._compiler.quantize.precision.costs import Costs
+from tidl_ep._compiler.quantize.precision.weight_options import noiseless_options, riskless
 
 
 def network(g):
@@ -29,6 +32,16 @@ def test_without_a_target_depthwise_weights_suit_a_dot_product_and_dense_ones_av
     assert depthwise.attributes["weights"].dtype == "int8"
     assert all(layer.attributes["depth"] for layer in dense)
     assert convs(job.quantize(families=("avx2",), promote=False))[0].attributes["weights"].dtype == "int16"
+
+
+@pytest.mark.parametrize(("family", "offered"), [("neondot", True), ("neon", False), ("avx2", False)])
+def test_a_wide_input_is_offered_byte_weights_only_where_they_halve_the_products(family, offered):
+    job = Job(g := GraphBuilder(), g.conv(g.input([1, 64, 32, 32]), 64, 64, kernel=1))
+    (layer,) = convs(job.graph)
+    costs = Costs([family], dict.fromkeys([layer.inputs[0], layer.outputs[0]], (1, 32, 32, 64)))
+    options = noiseless_options(layer, [WIDE_DENSE, SUMMABLE_DENSE, BYTES], True, costs)
+    assert (options[-1].scheme == BYTES) == offered
+    assert [option.scheme for option in riskless(options, layer)] == [WIDE_DENSE, SUMMABLE_DENSE]
 
 
 def test_the_artifacts_do_not_depend_on_the_cores(monkeypatch):

@@ -27,6 +27,7 @@ MANY_WEIGHTS = 2**18  # from here, a layer with few rows is bound by their bytes
 LONGEST_SUMMABLE = 4096  # weights in a filter; a longer one would get under 7 bits
 SAFELY_SUMMABLE = 256  # these keep about 11 bits
 SMALLEST_FELT_WEIGHT = 2.0**-111  # below this, even 16-bit scales would be subnormal
+CLEARLY = 0.9  # of another scheme's time
 USUAL_SHARE = 0.5  # of the weights' errors, which compensation leaves
 LIKENESS = 1.4  # they are alike from pixel to pixel, and so harm more than white noise of their energy
 
@@ -51,7 +52,7 @@ def allowed_schemes(
         if streamed or settings.weight_bits:
             return [BYTES] if settings.weight_bits else [BYTES, wide]
         short = layer.attributes["weights"][0].size <= LONGEST_SUMMABLE
-        return [wide, SUMMABLE_DENSE] if short and settings.compensate_rounding else [wide]
+        return [wide, SUMMABLE_DENSE, BYTES] if short and settings.compensate_rounding else [wide]
     if not settings.compensate_rounding or layer.prescribed_weights:
         return [BYTES]
     return [BYTES, *(Scheme(8, depth) for depth in DEPTHS)]
@@ -59,14 +60,18 @@ def allowed_schemes(
 
 def noiseless_options(layer: Layer, schemes: list[Scheme], wide_input: bool, costs: Costs) -> list[Option]:
     options = [Option(scheme, costs.integer_conv(layer, scheme, wide_input), 0.0) for scheme in schemes]
-    # Only a dot product makes 8-bit depthwise weights quicker than wide ones.
-    return options[:1] if is_depthwise(layer) and options[0].cycles <= options[-1].cycles else options
+    # Only a dot product makes 8-bit weights quicker than wide ones, in a depthwise layer or on a 16-bit input.
+    if is_depthwise(layer) and options[0].cycles <= options[-1].cycles:
+        return options[:1]
+    return options[:-1] if SUMMABLE_DENSE in schemes and options[-1].cycles > CLEARLY * options[-2].cycles else options
 
 
 def riskless(options: list[Option], layer: Layer) -> list[Option]:
     """Those that are fine enough to take without knowing their noise."""
     short = layer.attributes["weights"][0].size <= SAFELY_SUMMABLE
-    return [o for o in options if o.scheme and o.scheme.depth <= 1 and (short or o.scheme != SUMMABLE_DENSE)]
+    if any(option.scheme == SUMMABLE_DENSE for option in options):
+        return options[: 2 if short else 1]
+    return [option for option in options if option.scheme and option.scheme.depth <= 1]
 
 
 class WeightNoise:
