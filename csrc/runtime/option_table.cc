@@ -34,7 +34,7 @@ constexpr OptionSpec kTable[] = {
      real, "", "0 to 120"},
     {"target_cpu", compile,
      "The [kernel family or board](performance.md#compiling-for-a-target) whose speed the quantizer weighs; unset, "
-     "`avx2`. The artifacts still run anywhere, with the same bits.",
+     "the mean of `avx2` and `avx512vnni`. The artifacts still run anywhere, with the same bits.",
      text},
     {"accuracy_level", compile,
      "1 and 2 use every accuracy pass. 0 is plain minimum and maximum with nearest rounding. 9 obeys the four switches "
