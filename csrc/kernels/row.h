@@ -136,7 +136,8 @@ struct RowKernels {
   void (*weigh_scores)(float* scores, int64_t keys, int64_t lanes, RunningSoftmax& softmax);
   // The same for whole panels, into a 16-bit product's weights, relative to this block's own maxima. `shares` gets what
   // they count beside those of the other blocks.
-  void (*weigh_scores_in_integers)(const float* scores, int64_t keys, int64_t lanes, RunningSoftmax& softmax, float* shares, int16_t* weights);
+  void (*weigh_scores_in_integers)(const float* scores, int64_t keys, int64_t lanes, RunningSoftmax& softmax,
+                                   float* shares, int16_t* weights);
 
   // Lists the values that exceed the bound, and returns how many there are. `positions` has room for `count`.
   int64_t (*find_above)(const float* values, int64_t count, float bound, int32_t* positions);

@@ -65,7 +65,9 @@ struct Run {
       (*static_cast<const Body*>(closure))(index, scratch);
     };
     // Other threads read it for every task, so it must share no cache line with the rest of this thread's stack.
-    const struct alignas(2 * kAlignment) { Body body; } apart{body};
+    const struct alignas(2 * kAlignment) {
+      Body body;
+    } apart{body};
     workers.run(count, task, &apart.body);
   }
 };

@@ -33,8 +33,8 @@ def record_seeds():
     create, run = Executable.__init__, Executable.run
     recorded = set()
 
-    def recording_create(self, graph, isa=None):
-        create(self, graph, isa)
+    def recording_create(self, graph, *arguments, **keywords):
+        create(self, graph, *arguments, **keywords)
         self.unrecorded = graph if len(graph.layers) <= MAX_LAYERS else None
 
     def recording_run(self, inputs, *arguments, **keywords):

@@ -16,6 +16,12 @@ inline simde__m512i widen_bytes(__m128i bytes) {
   return simde_mm512_loadu_si512(halves);
 }
 
+inline simde__m512i bytes_as_shorts(__m256i bytes) {
+  const __m256i halves[] = {_mm256_cvtepu8_epi16(_mm256_castsi256_si128(bytes)),
+                            _mm256_cvtepu8_epi16(_mm256_extracti128_si256(bytes, 1))};
+  return simde_mm512_loadu_si512(halves);
+}
+
 inline simde__m512i widen_shorts(__m256i shorts) {
   const __m256i halves[] = {_mm256_cvtepi16_epi32(_mm256_castsi256_si128(shorts)),
                             _mm256_cvtepi16_epi32(_mm256_extracti128_si256(shorts, 1))};
@@ -56,6 +62,7 @@ void store_masked(void* target, uint64_t mask, Vector bytes) {
 
 }  // namespace emulated
 
+#undef _mm512_cvtepu8_epi16
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtps_epi32
 #undef _mm512_cvtepi16_epi32
@@ -67,6 +74,7 @@ void store_masked(void* target, uint64_t mask, Vector bytes) {
 #undef _mm512_mask_storeu_epi8
 #undef _mm256_dpbusd_avx_epi32
 #undef _mm256_dpwssd_avx_epi32
+#define _mm512_cvtepu8_epi16 emulated::bytes_as_shorts
 #define _mm512_cvtepu8_epi32 emulated::widen_bytes
 #define _mm512_cvtepi16_epi32 emulated::widen_shorts
 #define _mm512_cvtepi32_epi8 emulated::low_bytes

@@ -53,7 +53,8 @@ TIDL_INLINE Quad at_most(const Quad& a, float bound) {
   return each([=](F32 x) { return at_most(x, bound); }, a);
 }
 
-// 2^n from the float n + 127 + 1.5 * 2^23, whose low bits are its exponent field. It is 0 for n = -127 and infinity for n = 128.
+// 2^n from the float n + 127 + 1.5 * 2^23, whose low bits are its exponent field. It is 0 for n = -127 and infinity for
+// n = 128.
 TIDL_INLINE F32 power_of_two(F32 rounded) { return from_bits(I32(U32(bits_of(rounded)) << 23)); }
 TIDL_INLINE Quad power_of_two(const Quad& rounded) {
   return each([](F32 part) { return power_of_two(part); }, rounded);

@@ -128,7 +128,8 @@ template <class V>
   return fma(power, power_of_two(rounded), splat(kRounder));
 }
 
-inline void weigh_scores_in_integers(const float* scores, int64_t keys, int64_t lanes, RunningSoftmax& softmax, float* shares, int16_t* weights) {
+inline void weigh_scores_in_integers(const float* scores, int64_t keys, int64_t lanes, RunningSoftmax& softmax,
+                                     float* shares, int16_t* weights) {
   constexpr int kPanel = kFamily.packing.panel;
   static_assert(kQueryBlock % kPanel == 0);
   for (int64_t lane = 0; lane < lanes; lane += kLanes) {

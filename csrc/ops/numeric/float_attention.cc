@@ -38,7 +38,8 @@ class FloatAttention final : public Attention {
     return {.run = run, .thread_scratch = plan->layout.bytes(), .multiply_accumulates = sizes.multiply_accumulates()};
   }
 
-  void attend(const FloatPlan& plan, const Run& run, int64_t head, int64_t first, int64_t end, std::byte* scratch) const {
+  void attend(const FloatPlan& plan, const Run& run, int64_t head, int64_t first, int64_t end,
+              std::byte* scratch) const {
     const Sizes& sizes = plan.sizes;
     const Matrix keys = plan.load(run, kKey, head, {0, sizes.keys, 0, sizes.head_size}, plan.keys.at(scratch));
     const Matrix values = plan.load(run, kValue, head, {0, sizes.keys, 0, sizes.channels}, plan.values.at(scratch));

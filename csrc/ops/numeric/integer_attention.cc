@@ -81,23 +81,30 @@ class IntegerAttention final : public Attention {
     const int64_t cost = std::min<double>(sizes.products_per_query(), kMaxElements / kQueryBlock);
     const auto run = [=, this](const Run& run) {
       parallel_ranges(run, heads, 4 * cost, [&](int64_t first, int64_t end, std::byte* scratch) {
-        for (int64_t head = first; head < end; ++head) round_keys(*plan, run, head, scratch), round_values(*plan, run, head, scratch);
+        for (int64_t head = first; head < end; ++head)
+          round_keys(*plan, run, head, scratch), round_values(*plan, run, head, scratch);
       });
       parallel_ranges(run, heads * blocks, cost * kQueryBlock / 8, [&](int64_t first, int64_t end, std::byte* scratch) {
-        for (int64_t task = first; task < end; ++task) attend(*plan, run, task / blocks, task % blocks * kQueryBlock, scratch);
+        for (int64_t task = first; task < end; ++task)
+          attend(*plan, run, task / blocks, task % blocks * kQueryBlock, scratch);
       });
     };
-    return {.run = run, .thread_scratch = own.bytes(), .shared_scratch = shared.bytes(), .multiply_accumulates = sizes.multiply_accumulates()};
+    return {.run = run,
+            .thread_scratch = own.bytes(),
+            .shared_scratch = shared.bytes(),
+            .multiply_accumulates = sizes.multiply_accumulates()};
   }
 
-  float* load_dense(const IntegerPlan& plan, const Run& run, Input input, int64_t head, const Extent& part, std::byte* scratch) const {
+  float* load_dense(const IntegerPlan& plan, const Run& run, Input input, int64_t head, const Extent& part,
+                    std::byte* scratch) const {
     const Matrix matrix = plan.load(run, input, head, part, plan.loaded.at(scratch));
     const bool is_dense = matrix.column_stride == 1 && matrix.row_stride == matrix.columns;
     return is_dense ? matrix.values : matrix.copy(kernels_, plan.dense.at(scratch), matrix.columns).values;
   }
 
   void round(const float* values, int64_t rows, int64_t columns, int16_t* codes, int64_t pitch) const {
-    kernels_.math.i16.store(values, {rows, columns, pitch, kOnes.data(), kZeros.data(), 1, {}}, reinterpret_cast<std::byte*>(codes));
+    kernels_.math.i16.store(values, {rows, columns, pitch, kOnes.data(), kZeros.data(), 1, {}},
+                            reinterpret_cast<std::byte*>(codes));
   }
 
   void round_keys(const IntegerPlan& plan, const Run& run, int64_t index, std::byte* scratch) const {
@@ -120,7 +127,8 @@ class IntegerAttention final : public Attention {
     if (count == 0) return;
     float* values = load_dense(plan, run, kValue, index, {0, count, 0, channels}, scratch);
     for (int64_t key = 0; key < count; key += kKeyBlock) {
-      kernels_.row.fold(Fold::sum_of_squares, {values + key * channels, channels, std::min(kKeyBlock, count - key), true}, squares);
+      kernels_.row.fold(Fold::sum_of_squares,
+                        {values + key * channels, channels, std::min(kKeyBlock, count - key), true}, squares);
       std::transform(units, units + channels, squares, units, larger);
     }
     float* gains = squares;
@@ -131,11 +139,14 @@ class IntegerAttention final : public Attention {
     kernels_.row.shift_and_scale({values, channels, count, true}, nullptr, gains);
     int16_t* codes = plan.codes.at(scratch);
     round(values, count, channels, codes, channels);
-    kernels_.move.transpose({reinterpret_cast<const std::byte*>(codes), 2 * channels, reinterpret_cast<std::byte*>(head.values), 2 * count, channels, count}, 2);
+    kernels_.move.transpose({reinterpret_cast<const std::byte*>(codes), 2 * channels,
+                             reinterpret_cast<std::byte*>(head.values), 2 * count, channels, count},
+                            2);
   }
 
   // Packs them as a product's weights, and gives what one unit of each one's sums is worth.
-  void round_queries(const IntegerPlan& plan, const Run& run, int64_t index, const Extent& part, int64_t lanes, float* units, std::byte* scratch) const {
+  void round_queries(const IntegerPlan& plan, const Run& run, int64_t index, const Extent& part, int64_t lanes,
+                     float* units, std::byte* scratch) const {
     float *queries = load_dense(plan, run, kQuery, index, part, scratch), *gains = plan.squares.at(scratch);
     const LineBlock lines{queries, part.rows, part.columns, false};
     kernels_.row.fold(Fold::sum_of_squares, lines, gains);
@@ -150,13 +161,16 @@ class IntegerAttention final : public Attention {
     if (part.rows < lanes || part.columns < pitch) std::fill_n(codes, lanes * pitch, 0);
     round(queries, part.rows, part.columns, codes, pitch);
     for (int64_t row = 0; row < lanes; row += panel) {
-      kernels_.move.transpose({reinterpret_cast<const std::byte*>(codes + row * pitch), 2 * pitch, reinterpret_cast<std::byte*>(packed + row * pitch), 4 * panel, plan.words, panel}, 4);
+      kernels_.move.transpose({reinterpret_cast<const std::byte*>(codes + row * pitch), 2 * pitch,
+                               reinterpret_cast<std::byte*>(packed + row * pitch), 4 * panel, plan.words, panel},
+                              4);
     }
     if (kernels_.conv.arrange_i16) kernels_.conv.arrange_i16(packed, lanes * pitch);
   }
 
   // results[row][lane] = units[lane] * the sum of a row's codes times the lane's weights.
-  void multiply(const int16_t* codes, std::span<const int64_t> origins, const int16_t* weights, int64_t words, std::span<const float> units, float* results) const {
+  void multiply(const int16_t* codes, std::span<const int64_t> origins, const int16_t* weights, int64_t words,
+                std::span<const float> units, float* results) const {
     const Segment whole{0, static_cast<int32_t>(words), false};
     Epilogue epilogue{};
     epilogue.offsets = kNoOffsets, epilogue.scales = units.data(), epilogue.biases = kZeros.data();
@@ -187,11 +201,13 @@ class IntegerAttention final : public Attention {
     if (sizes.keys == 0) std::fill_n(sums, sizes.channels * lanes, 0.0f);
     for (int64_t key = 0, visible = visible_keys(sizes, query + count); key < visible; key += kKeyBlock) {
       const int64_t block = std::min(kKeyBlock, visible - key), words = divide_up(block, 2);
-      multiply(head.keys + key * sizes.head_size, std::span(plan.key_origins).first(block), plan.queries.at(scratch), plan.words, std::span(units).first(lanes), scores);
+      multiply(head.keys + key * sizes.head_size, std::span(plan.key_origins).first(block), plan.queries.at(scratch),
+               plan.words, std::span(units).first(lanes), scores);
       apply_masks(plan, run, index, {query, count, key, block}, lanes, scratch);
       kernels_.row.weigh_scores_in_integers(scores, block, lanes, softmax, shares, weights);
       if (kernels_.conv.arrange_i16) kernels_.conv.arrange_i16(weights, 2 * words * lanes);
-      multiply(head.values + key, plan.channel_origins, weights, words, std::span(shares).first(lanes), key ? block_sums : sums);
+      multiply(head.values + key, plan.channel_origins, weights, words, std::span(shares).first(lanes),
+               key ? block_sums : sums);
       if (key == 0) continue;
       kernels_.row.shift_and_scale({sums, lanes, sizes.channels, true}, nullptr, softmax.corrections);
       kernels_.row.accumulate(false, block_sums, sizes.channels * lanes, sums);
