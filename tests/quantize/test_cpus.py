@@ -21,7 +21,7 @@ def network(g):
 def test_a_dot_product_gets_finer_weights_for_nothing():
     job = Job(g := GraphBuilder(), network(g))
     bounded, free = (job.quantize(families=(family,), promote=False) for family in ("avx2", "avx512vnni"))
-    assert [layer.attributes["depth"] >= 2 for layer in convs(bounded)[1:]] == [True, True]
+    assert [layer.attributes["depth"] for layer in convs(bounded)[1:]] == [2, 4]
     assert [layer.attributes["depth"] for layer in convs(free)[1:]] == [0, 0]
     assert job.decibels(free) > job.decibels(bounded) + 2
 
