@@ -56,8 +56,8 @@ struct Cursor {
 
   const std::byte* const panel;
   const int64_t panel_bytes;
-  const uint32_t
-      pace;  // The bytes to fetch for each word, so that the strip's tiles together fetch the whole next one.
+  // The bytes to fetch for each word, so that the strip's tiles together fetch the whole next one.
+  const uint32_t pace;
   uintptr_t lookahead;
   const std::byte* input = nullptr;
   const std::byte* weights[kPanels] = {};

@@ -4,7 +4,6 @@ The compiler never cuts, since it has a range for each channel. With one scale t
 that matters little may leave no codes for a quiet one that matters much.
 """
 
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -45,9 +44,7 @@ def clipped_formats(
     """Results are left whole: their largest values are the ones that are looked for."""
     inner = {value for node in placement.body for value in node.reads if value.producer and not value.is_output}
     whole = {leader for value, leader in placement.pairs.items() if value not in inner}
-    members = defaultdict[Value, list[Value]](list)
-    for value in placement.rounded:
-        members[placement.pairs[value]].append(value)
+    members = placement.members
 
     def trial(leader: Value, form: Quantization) -> Trial:
         return trials.unfolded(dict.fromkeys(members[leader], form), units)

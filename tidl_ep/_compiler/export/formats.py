@@ -1,6 +1,5 @@
 """Gives each pair one scale, and each class of channels the unit in which it fills that scale's range best."""
 
-from collections import defaultdict
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -50,25 +49,17 @@ def choose_formats(
     study: Study, placement: Placement, channels: Channels, profile: Profile, room: Room
 ) -> tuple[Formats, np.ndarray]:
     """The formats hold once the units, one for each class, are folded in."""
-    members = defaultdict[Value, list[Value]](list)
-    for value in placement.rounded:
-        members[placement.pairs[value]].append(value)
+    members = placement.members
     spans = {value: _search(study, value, channels, room) for value in placement.rounded}
     for function in placement.functions:
         if function.source in spans and (channels.classes_of(function.source) == PINNED).all():
             spans[function.source] = _without_flat_ends(study, function, spans[function.source])
 
-    rows = []
-    for number, values in enumerate(members.values()):
-        codes = 127 if any(spans[value].low.any() for value in values) else 255
-        for value in values:
-            classes, reach = channels.classes_of(value), np.maximum(-spans[value].low, spans[value].high)
-            rows.append((np.full(len(classes), number), classes, SLACK * np.broadcast_to(reach, len(classes)) / codes))
-    needs = _Needs(*map(np.concatenate, zip(*rows, strict=True)))
-    units = _choose_units(
-        _Needs(*(column[needs.steps > 0] for column in needs)), len(members), *_limits(study, channels, spans), profile
-    )
-    units = np.ones_like(units) if room is Room.NONE else units
+    if room is Room.NONE:
+        units = np.ones(channels.count)
+    else:
+        needs = _needs(members, spans, channels)
+        units = _choose_units(needs, len(members), *_limits(study, channels, spans), profile)
 
     formats: Formats = {}
     symmetric = is_symmetric(placement, profile)
@@ -112,6 +103,17 @@ def _without_flat_ends(study: Study, function: Function, span: Range) -> Range:
         return span
     first, last = (np.argmax(np.abs(side - side[0]) > FLAT * np.ptp(results)) - 1 for side in (results, results[::-1]))
     return Range(np.maximum(span.low, min(grid[first], 0)), np.minimum(span.high, max(grid[-1 - last], 0)))
+
+
+def _needs(members: dict[Value, list[Value]], spans: dict[Value, Range], channels: Channels) -> _Needs:
+    rows = []
+    for number, values in enumerate(members.values()):
+        codes = 127 if any(spans[value].low.any() for value in values) else 255
+        for value in values:
+            classes, reach = channels.classes_of(value), np.maximum(-spans[value].low, spans[value].high)
+            rows.append((np.full(len(classes), number), classes, SLACK * np.broadcast_to(reach, len(classes)) / codes))
+    needs = _Needs(*map(np.concatenate, zip(*rows, strict=True)))
+    return _Needs(*(column[needs.steps > 0] for column in needs))
 
 
 def _limits(study: Study, channels: Channels, spans: dict[Value, Range]) -> tuple[np.ndarray, np.ndarray]:

@@ -34,6 +34,14 @@ class Placement:
     pairs: dict[Value, Value]  # each tensor that has one, and the tensor whose format it takes
     rounded: list[Value]  # those whose values a format must cover; the rest copy them
 
+    @property
+    def members(self) -> dict[Value, list[Value]]:
+        """The rounded values, by the tensor whose format they take."""
+        members: dict[Value, list[Value]] = {}
+        for value in self.rounded:
+            members.setdefault(self.pairs[value], []).append(value)
+        return members
+
 
 def place(study: Study, keep_float: Collection[str]) -> Placement:
     graph = study.document.graph

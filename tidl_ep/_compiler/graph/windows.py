@@ -3,7 +3,13 @@
 import numpy as np
 
 from ... import _engine
-from .ir import Layer
+from .ir import Layer, Quantization
+
+
+def window_scales(layer: Layer, form: Quantization) -> np.ndarray:
+    """What one code is worth at each place of a window, as [groups, 1, weights of a filter]."""
+    (_, height, width, inputs), groups = layer.attributes["weights"].shape, layer.attributes["groups"]
+    return np.tile(np.broadcast_to(form.scales, groups * inputs).reshape(groups, 1, -1), height * width)
 
 
 class Windows:

@@ -9,7 +9,7 @@ import numpy as np
 from ...._sampling import evenly_spaced
 from ...calibrate.survey import Survey
 from ...graph.ir import Layer, Tensor
-from ...graph.windows import Windows
+from ...graph.windows import Windows, window_scales
 from ..ranges import Formats
 
 FRAMES = 4
@@ -33,19 +33,12 @@ def uncompensated_shares(survey: Survey, formats: Formats) -> dict[Layer, float]
             ):
                 count = max(WINDOWS_PER_FRAME // layer.attributes["groups"], 8)
                 windows = Windows(layer, values.shape, count, random).sample(values)
-                samples.setdefault(layer, []).append(windows / _units(layer, formats))
+                samples.setdefault(layer, []).append(windows / window_scales(layer, formats[tensor]))
 
     for frame in evenly_spaced(survey.excerpts, FRAMES):
         survey.executable.run(frame, observe=observe)
     shares = {layer: _share(np.concatenate(parts, axis=1)) for layer, parts in samples.items()}
     return {layer: share for layer, share in shares.items() if share is not None}
-
-
-def _units(layer: Layer, formats: Formats) -> np.ndarray:
-    (_, height, width, inputs), groups = layer.attributes["weights"].shape, layer.attributes["groups"]
-    return np.tile(
-        np.broadcast_to(formats[layer.inputs[0]].scales, groups * inputs).reshape(groups, 1, -1), height * width
-    )
 
 
 def _share(windows: np.ndarray) -> float | None:

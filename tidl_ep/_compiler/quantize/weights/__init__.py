@@ -18,7 +18,7 @@ from ...graph.fixed_point import codes_of
 from ...graph.ir import Graph, Layer, Quantization, Tensor
 from ...graph.queries import expiring
 from ...graph.running import LayerRunner, Values, feed
-from ...graph.windows import Windows
+from ...graph.windows import Windows, window_scales
 from ...parallel import in_parallel
 from ...progress import Progress
 from ..formats.schemes import Scheme
@@ -98,9 +98,7 @@ def _advance(layer: Layer, frames: list[Values], expired: list[Tensor]) -> None:
 
 
 def _sample(layer: Layer, form: Quantization, nudge: float, floats: list[Values], with_windows: bool) -> Samples | None:
-    weights, groups = layer.attributes["weights"], layer.attributes["groups"]
-    scales = np.broadcast_to(form.scales, groups * weights.shape[3]).reshape(groups, 1, -1)
-    units = np.tile(scales, weights.shape[1] * weights.shape[2])
+    weights, units = layer.attributes["weights"], window_scales(layer, form)
     wanted = min(max(WINDOWS_PER_INPUT * weights[0].size, FEWEST_WINDOWS), MOST_WINDOWS, MOST_VALUES // units.size + 1)
     count = -(-wanted // len(floats)) if with_windows else 0
 
