@@ -113,6 +113,13 @@ def test_bench_times_both_providers_and_every_layer(classifier, tidl):
     assert "times the CPU provider's speed" in tidl("bench m.onnx art --runs 1")
 
 
+def test_bench_names_the_machine(classifier, tidl, monkeypatch):
+    monkeypatch.setenv("TIDL_EP_ISA", "scalar")
+    machine = tidl("bench m.onnx art --runs 1 --json")["machine"]
+    assert (machine["kernel_family"], machine["tidl_ep"]) == ("scalar", tidl_ep.__version__)
+    assert all(machine[name] for name in ("architecture", "processor", "onnxruntime"))
+
+
 def test_open_sizes(tidl):
     g = GraphBuilder()
     onnx.save(g.model(g.conv(g.input([1, 3, 8, 8], declared=["n", 3, "h", "w"]), 3, 2, name="file")), "m.onnx")

@@ -1,13 +1,19 @@
 """Latency beside ONNX Runtime's CPU provider, and the time of each layer."""
 
 import os
+import platform
+import re
 import statistics
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated
 
+import onnxruntime as ort
 from typer import Option, Typer
 
+from ... import _engine
+from ..._bridge import VERSION
 from ..._compiler.graph.engine import Executable
 from ..._data.frames import Data, Feed, random_frames
 from ..._files import Error
@@ -56,6 +62,7 @@ class Benchmark:
     offloaded: Latency
     cpu_provider: Latency | None  # in float, with all of ONNX Runtime's optimisations; a one-file model has no floats
     layers: list[LayerTime]
+    machine: dict[str, str] = field(default_factory=dict)  # so that the result makes sense to someone else
 
 
 def bench(
@@ -92,7 +99,19 @@ def bench(
             layer, output = entry.layer, entry.layer.outputs[0]
             cost = entry.method, 1e3 * entry.seconds, entry.multiply_accumulates
             layers.append(LayerTime(output.onnx_name or output.name, layer.nodes, layer.kind, index, *cost))
-    return Benchmark(threads, runs, offloaded, cpu[0] if cpu else None, layers)
+    return Benchmark(threads, runs, offloaded, cpu[0] if cpu else None, layers, _machine())
+
+
+def _machine() -> dict[str, str]:
+    # An Arm core has no name there, only a part number.
+    cores = re.findall(r"^(?:model name|CPU part)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return {
+        "architecture": platform.machine(),
+        "processor": ", ".join(dict.fromkeys(cores)),
+        "kernel_family": os.environ.get("TIDL_EP_ISA") or _engine.kernel_families()[-1],
+        "tidl_ep": VERSION,
+        "onnxruntime": ort.__version__,
+    }
 
 
 def _milliseconds(session: Session, feed: Feed) -> float:
