@@ -121,7 +121,8 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="keep the compiled models in this folder, and reuse those it has")
     parser.add_argument("--chart", type=Path, help="draw the speed-ups into this image file")
     arguments = parser.parse_args()
-    arguments.engines = arguments.engines or [name for name in ENGINES if name != "ort-int7" or arguments.snr]
+    useful = [name for name, engine in ENGINES.items() if arguments.threads or not engine.only_timed]
+    arguments.engines = arguments.engines or [name for name in useful if name != "ort-int7" or arguments.snr]
     if len({model.stem for model in arguments.models}) < len(arguments.models):
         parser.error("the models' file names must differ, since they name the rows and the compiled models")
     if arguments.chart and not (arguments.threads and "tidl" in arguments.engines and {*PEERS} & {*arguments.engines}):
